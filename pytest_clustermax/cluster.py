@@ -81,7 +81,7 @@ class Cluster:
         return self.platform.workers
 
     def sample(self, most: int = SAMPLE) -> list[Node]:
-        """The workers that a probe or benchmark takes: all with --cluster-sweep, else a few, idle ones first."""
+        """The workers that a probe or benchmark takes: all with --cluster-sweep, else a few, idle if possible."""
         return self.platform.sample(most)
 
     @property

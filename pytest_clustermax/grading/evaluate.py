@@ -19,11 +19,13 @@ from pytest_clustermax.grading.findings import Findings, Outcome
 from pytest_clustermax.grading.ranges import ranges
 from pytest_clustermax.grading.results import CriterionResult, Finding
 from pytest_clustermax.jobs.ledger import READ_ONLY
+from pytest_clustermax.platforms.node import Node
 from pytest_clustermax.verdicts import Inconclusive, NotRun, Verdict, worst
 
 NO_OBSERVATION = "holds"
 _MAX_MESSAGE = 2000
 _SUMMARISED = 3
+_SAMPLING = ("probe", "benchmark")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 _EXAMINED = (Verdict.PASS, Verdict.FAIL, Verdict.WAIVED, Verdict.NOT_APPLICABLE)
 
@@ -59,7 +61,7 @@ def evaluate(
     """A body that takes `node` is called once for each node."""
     started = time.monotonic()
     findings.criterion = criterion.id
-    population: set[str] = set()
+    workers: list[Node] = []
     try:
         _require_permission(criterion, cluster.settings)
         if "node" in arguments:
@@ -71,9 +73,10 @@ def evaluate(
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
         findings.record(error)
     outcomes = findings.outcomes or [Outcome(Verdict.PASS, (), "")]
-    if criterion.kind == "benchmark" and any(outcome.nodes for outcome in outcomes):
+    if criterion.kind in _SAMPLING and any(outcome.nodes for outcome in outcomes):
         with suppress(Inconclusive):
-            population = {node.name for node in cluster.workers}
+            workers = cluster.workers
+    population = {node.name for node in workers}
     blind = {node for outcome in outcomes if outcome.verdict not in _EXAMINED for node in outcome.nodes}
     named = {node for outcome in outcomes for node in outcome.nodes}
     missed = {node for o in outcomes if o.verdict not in _EXAMINED and not o.needs_answer for node in o.nodes}
@@ -95,6 +98,7 @@ def evaluate(
     result.nodes_examined, result.nodes_total = len(named - blind), len(named | population)
     result.thresholds = thresholds_for(criterion, cluster.settings)
     result.summary = _summary(result)
+    result.notes += _why_left_out(node for node in workers if node.name not in named)
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
@@ -110,6 +114,15 @@ def _require_permission(criterion: Criterion, settings: Settings) -> None:
         raise NotRun(READ_ONLY)
     if criterion.kind == "disruptive" and not settings.disruptive:
         raise NotRun("it injects a fault or reboots a node, which needs --cluster-disruptive")
+
+
+def _why_left_out(nodes: Iterable[Node]) -> list[str]:
+    """Of those that were out of service or busy. The rest were merely not in the sample."""
+    by_state: dict[str, list[str]] = {}
+    for node in nodes:
+        if not (node.listed.in_service and node.listed.idle):
+            by_state.setdefault(node.listed.state, []).append(node.name)
+    return [as_text(f"{ranges(names)} left out: {state}") for state, names in by_state.items()]
 
 
 def _grouped(outcomes: list[Outcome]) -> list[Finding]:

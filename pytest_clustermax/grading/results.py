@@ -44,7 +44,7 @@ class CriterionResult(Record):
     nodes_examined: int = 0
     nodes_total: int = 0
     nodes_unexamined: list[str] = []
-    """Those that could not be read or that a benchmark left out, whatever a person has answered since."""
+    """Those that could not be read or that a probe or benchmark left out, whatever a person has answered since."""
     summary: str = ""
     findings: list[Finding] = []
     notes: list[str] = []

@@ -74,7 +74,7 @@ class SbatchLauncher:
         timeouts = self._run.timeouts
         poll = f"{slurm_queue.list_command(name)} || exit; echo ===; cat {shlex.quote(folder)}/*.status 2>/dev/null; :"
         first: dict[str, float] = {}
-        last_contact = 0.0
+        last_contact, patience = 0.0, self._slurm.patience(job.pinned, timeouts.queue)
         for elapsed in ticks(timeouts.queue + seconds + 2 * _MARGIN):
             try:
                 listing, _, statuses = self._slurm.run(poll).text("squeue").partition("===")
@@ -88,10 +88,9 @@ class SbatchLauncher:
             progress.update(name, f"queued ({queued.reason})" if queued.waiting else progress.RUNNING)
             if queued.waiting:
                 slurm_queue.refuse_if_hopeless(self._slurm, queued, job.pinned)
-                if elapsed >= timeouts.queue:
-                    raise StillQueued(
-                        f"still queued after {timeouts.queue:g} s ({queued.reason}); see `timeouts.queue`"
-                    )
+                if elapsed >= patience:
+                    self._slurm.note_still_queued(job.pinned)
+                    raise StillQueued(f"still queued after {patience:g} s ({queued.reason}); see `timeouts.queue`")
             elif elapsed - first.setdefault("running", elapsed) > seconds + 2 * _MARGIN:
                 return
             ended = Counter(status == "0" for status in statuses.split())

@@ -57,7 +57,8 @@ class Srun:
         stdin: str = "",
     ) -> Output:
         """Run `srun` or `salloc` with the site's options and then `words`, as a job in the ledger."""
-        wait = math.ceil(self._run.timeouts.queue if wait is None else wait)
+        pinned, in_full = () if isinstance(nodes, int) else nodes, wait is None
+        wait = math.ceil(self._slurm.patience(pinned, self._run.timeouts.queue) if wait is None else wait)
         limit = seconds + _START_UP + (self._run.timeouts.queue if self._slurm.may_power_up(nodes) else 0)
         for patience in [_FIRST_WAIT, wait - _FIRST_WAIT] if wait > 2 * _FIRST_WAIT else [wait]:
             name = self._run.new_name(program)
@@ -70,7 +71,9 @@ class Srun:
                     self._run.ledger.release(entry)
             if output.ok or _ALLOCATED.search(output.stderr) or not _QUEUED.search(output.stderr):
                 return output
-            self._refuse_if_hopeless(name, () if isinstance(nodes, int) else nodes)
+            self._refuse_if_hopeless(name, pinned)
+        if in_full:
+            self._slurm.note_still_queued(pinned)
         raise StillQueued(f"the job was still queued behind other work after {wait} s; see `timeouts.queue`")
 
     def _refuse_if_hopeless(self, name: str, nodes: Sequence[str]) -> None:

@@ -35,6 +35,10 @@ class SlurmNode:
         return self.state.rstrip("-") in ("idle", "completing", "planned")
 
     @property
+    def busy(self) -> bool:
+        return self.state.startswith(("alloc", "mixed", "draining", "reserved"))
+
+    @property
     def status(self) -> str:
         return f"{self.state} ({self.reason})" if self.reason else self.state
 

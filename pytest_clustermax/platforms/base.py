@@ -60,13 +60,19 @@ class Platform(ABC):
         return [node for node in self.nodes if node.gpus_expected] or self.nodes
 
     def sample(self, most: int = SAMPLE) -> list[Node]:
-        """The workers that a probe or benchmark takes: all with --cluster-sweep, else a few, idle ones first."""
+        """The workers that a probe or benchmark takes: all with --cluster-sweep, else a few.
+
+        Two idle ones are a better sample than a wait for a busy one, or the cost of powering one up.
+        """
         usable = sorted(
             (node for node in self.workers if node.listed.in_service), key=lambda node: not node.listed.idle
         )
         if not usable:
             raise Unobservable("no worker is in service")
-        return usable if self.run.settings.sweep else usable[:most]
+        if self.run.settings.sweep:
+            return usable
+        idle = [node for node in usable if node.listed.idle]
+        return (idle if len(idle) >= 2 and most <= SAMPLE else usable)[:most]
 
     def _names(self) -> list[str]:
         return [node.name for node in self.nodes]

@@ -22,7 +22,7 @@ def on_each(
 
 
 def result_for(results: Mapping[str, Value | str], node: str) -> Value:
-    result = results[node]
+    result = results.get(node, "no job was run on it")
     if isinstance(result, str):
         raise Unobservable(result)
     return result

@@ -25,6 +25,7 @@ command -v sinfo >/dev/null || eval "$(
 unset $(env | sed -n -E '/^SLURM_(CONF|JWT)/d; s/^((SINFO|SQUEUE|SCANCEL|SACCT|SLURM)_[A-Z_0-9]*)=.*/\\1/p') _
 export LC_ALL=C
 """
+_SECOND_WAIT = 5
 
 
 class Slurm:
@@ -33,6 +34,7 @@ class Slurm:
         self.login = login
         self._evidence = evidence
         self._rate = RateLimit(per_second=10, burst=100)
+        self._awaited: set[str] = set()
 
     def run(self, script: str, timeout: float | None = None) -> Output:
         """Run on the login node now. For probes, which watch things change; the output is not saved."""
@@ -106,6 +108,18 @@ class Slurm:
         with suppress(Unobservable):  # a wrong setting is for the job's own refusal to name
             return any(node.powered_down and (isinstance(nodes, int) or node.name in nodes) for node in self.nodes)
         return False
+
+    def note_still_queued(self, nodes: Sequence[str]) -> None:
+        """A job has waited for these nodes in vain. Only those that were at work before the run began are to blame."""
+        with suppress(Unobservable):
+            self._awaited |= {node.name for node in self.nodes if node.name in nodes and node.busy}
+
+    def patience(self, nodes: Sequence[str], seconds: float) -> float:
+        """How long a job may queue. A run waits out the whole time for a busy node only once."""
+        awaited = self._awaited.intersection(nodes)
+        if awaited and any(node.name in awaited and node.busy for node in self.nodes_now().values()):
+            return min(seconds, _SECOND_WAIT)
+        return seconds
 
     def _partition_for(self, nodes: Sequence[str] | int, gpus: int) -> str | None:
         if isinstance(nodes, int):

@@ -1,0 +1,59 @@
+"""A probe takes a few workers, and the report names the others."""
+
+from unittest.mock import MagicMock
+
+import pytest
+
+from pytest_clustermax.grading.score import acceptance_gaps
+from pytest_clustermax.parsers import slurm as parse
+from pytest_clustermax.probes.gpu_job import one_gpu_slurm_job
+from pytest_clustermax.slurm.client import Slurm
+from pytest_clustermax.transport.base import Output
+from tests.criteria.slurm.evidence import answers, settings
+from tests.harness import nodes_with, recorded
+
+ID = "slurm.gpu-assignment"
+ONE_GPU = "@@ variables\nCUDA_VISIBLE_DEVICES=0\n@@ devices\n@@ nvidia-smi\nGPU 0: H100 (UUID: GPU-a)\n@@ end\n"
+
+
+def sinfo(*states):
+    return "".join(
+        f"gpu0{n}|gpu*|up|{state}|gpu:8|NO|gpu0{n}|{'Xid 79' if state == 'drained' else 'none'}\n"
+        for n, state in enumerate(states, 1)
+    )
+
+
+def probed(*states, **options):
+    evidence = settings() | answers({Slurm.sinfo_command(None): sinfo(*states)})
+    probes = {(one_gpu_slurm_job, node.name): Output(0, ONE_GPU) for node in parse.nodes(sinfo(*states))}
+    return recorded(ID, on="slurm", evidence=evidence, probes=probes, **options)
+
+
+def test_a_sample_passes_and_names_what_it_left_out():
+    result = probed("drained", "allocated", *["idle"] * 5)
+    assert (result.verdict, result.nodes_examined, result.nodes_total) == ("pass", 4, 7)
+    assert result.nodes_unexamined == ["gpu01", "gpu02", "gpu07"]
+    assert result.notes == ["gpu01 left out: drained (Xid 79)", "gpu02 left out: allocated"]
+
+
+def test_an_acceptance_sees_a_drained_node_although_the_sweep_passes():
+    result = probed("drained", "allocated", *["idle"] * 5, sweep=True)
+    assert (result.verdict, acceptance_gaps([result], [])) == ("pass", {ID: "1 of 7 nodes not examined"})
+    assert acceptance_gaps([probed(*["idle"] * 5, sweep=True)], []) == {}
+
+
+@pytest.mark.parametrize(
+    ("states", "taken"),
+    [(("allocated", "idle~", "idle", "idle"), ["gpu03", "gpu04"]), (("mixed", "idle"), ["gpu01", "gpu02"])],
+)
+def test_a_busy_or_sleeping_node_is_taken_only_for_want_of_two_idle_ones(states, taken):
+    assert nodes_with("pass", probed(*states)) == taken
+
+
+def test_a_busy_node_is_waited_for_once():
+    slurm = Slurm(MagicMock(), MagicMock(), MagicMock())
+    slurm.nodes = parse.nodes(sinfo("allocated", "idle", "allocated"))
+    slurm.nodes_now = lambda: {node.name: node for node in parse.nodes(sinfo("allocated", "allocated", "idle"))}
+    assert slurm.patience(["gpu01"], 900) == 900
+    slurm.note_still_queued(["gpu01", "gpu02", "gpu03"])
+    assert [slurm.patience([f"gpu0{n}"], 900) for n in (1, 2, 3)] == [5, 900, 900]
