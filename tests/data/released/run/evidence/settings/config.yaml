@@ -1,0 +1,33 @@
+attestations: answers.yaml
+benchmarks:
+  fio:
+    file_size: 4 MiB
+    runtime: '1'
+    streams: '1'
+images:
+  fio: localhost/tools:lab
+  probe: localhost/tools:lab
+kubernetes:
+  kubeconfig: kubeconfig
+  namespace: test-025074a8
+name: lab
+slurm:
+  login: login
+ssh:
+  config: ssh_config
+standalone:
+  hosts: gpu01
+storage:
+- class: shared
+  name: data
+  path: /data
+  shared: 'true'
+thresholds:
+  performance.fio:
+    drift: '1000'
+    read_gb_s: '0.0001'
+    write_gb_s: '0.0001'
+waivers:
+- id: provider.offboarding
+  reason: Agreed in the contract
+  until: '2027-06-30'
