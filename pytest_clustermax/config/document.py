@@ -35,6 +35,29 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return f"valid names are {', '.join(names)}" if names else "nothing can be set here"
 
 
+class _TooLarge(Exception):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    """Stops at the limits, since reading a whole MiB of short values or open brackets takes many seconds."""
+
+    _nodes = _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+        self._nodes += not (isinstance(parent, yaml.MappingNode) and index is None)  # keys are not values
+        if self._nodes > MAX_VALUES or self._depth > MAX_DEPTH:
+            raise _TooLarge
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+def _past_the_limits() -> str:
+    return f"expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels"
+
+
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -66,25 +89,23 @@ class Document:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise ConfigError(f"{self.path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-            root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
+            root: yaml.Node | None = yaml.compose(content, _Loader)
         except OSError as error:
             raise ConfigError(f"{self.path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            problem = ", ".join(filter(None, [error.context, error.problem]))
-            problem = "YAML takes spaces here, not a tab" if "'\\t'" in problem else f"not valid YAML: {problem}"
-            raise ConfigError(f"{self.path}:{line}: {problem}") from None
+            raise ConfigError(f"{self.path}:{line}: {_explain_syntax(error)}") from None
         except yaml.reader.ReaderError as error:
             raise ConfigError(f"{self.path}: not UTF-8 or UTF-16 text at position {error.position}") from None
-        except RecursionError:
-            raise ConfigError(f"{self.path}: nested more than {MAX_DEPTH} levels deep") from None
+        except _TooLarge:
+            raise ConfigError(f"{self.path}: {_past_the_limits()}") from None
         return root
 
     def _plain(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
         self._values_read += 1
         if self._values_read > MAX_VALUES or len(location) > MAX_DEPTH:
-            raise self.error(location[:1], f"expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels")
+            raise self.error(location[:1], _past_the_limits())
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -111,6 +132,17 @@ class Document:
                     raise self.error(here, "can only merge a mapping")
                 inherited = source | inherited
         return inherited | own
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError) -> str:
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    if "'\\t'" in problem:
+        return "YAML takes spaces here, not a tab"
+    text = (error.problem_mark and error.problem_mark.buffer) or ""
+    if (pasted := text.find("\xa0")) >= 0:
+        line = text.count("\n", 0, pasted) + 1
+        problem += f"; line {line} has a no-break space, which YAML does not take for a space"
+    return f"not valid YAML: {problem}"
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:

@@ -74,7 +74,7 @@ class Config(Section):
         """A bare `kubernetes:` asks for that platform with its defaults; any other bare key is as if absent."""
         if not isinstance(data, dict):
             return data
-        bare = {key for key, value in data.items() if value is None and key in cls.model_fields}
+        bare = {key for key, value in data.items() if value in (None, "~") and key in cls.model_fields}
         return {key: data[key] for key in data if key not in bare} | {key: {} for key in bare if key in PLATFORMS}
 
     @field_validator("expect")

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationInfo,
+    model_validator,
 )
 
 from pytest_clustermax import hostlist, secrets
@@ -33,6 +34,23 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, str_strip_whitespace=True, use_attribute_docstrings=True, defer_build=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_tildes(cls, data: Any) -> Any:
+        """`~` is YAML's blank, except where a path on the cluster is wanted."""
+        if not isinstance(data, dict) or "~" not in data.values():
+            return data
+        blank = {
+            field.alias or name
+            for name, field in cls.model_fields.items()
+            if not field.is_required() and not _holds_remote_path(field.rebuild_annotation())
+        }
+        return {key: value for key, value in data.items() if value != "~" or key not in blank}
+
+
+def _holds_remote_path(kind: Any) -> bool:
+    return kind == RemotePath or RemotePath in get_args(kind)
 
 
 def _number(value: Any) -> Any:
@@ -75,6 +93,7 @@ def _date(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = re.sub(r"(?<=\d)[T ]\d\d:\d\d.*", "", value.strip()).replace(",", "")
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
     for spelling in _DATE_FORMATS:
         try:
             return datetime.datetime.strptime(text, spelling).date()
