@@ -26,7 +26,7 @@ monitoring.health-status: services
 monitoring.interconnect: services
 monitoring.job-attribution: services
 monitoring.kernel-logs: recorded
-monitoring.ncu: recorded
+monitoring.ncu: gpu
 monitoring.perf: services
 monitoring.power-thermal: services
 monitoring.slurm-jobs: services

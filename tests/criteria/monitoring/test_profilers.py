@@ -3,6 +3,7 @@ import pytest
 from pytest_clustermax.jobs.job import Task
 from pytest_clustermax.probes import profilers
 from tests.harness import live_cluster, recorded
+from tests.harness.gpu_workloads import real_log
 from tests.harness.grading import grade_on
 
 NCU = (
@@ -33,6 +34,11 @@ def graded(id, probe, output, **settings):
 )
 def test_ncu(output, settings, verdict):
     assert graded("monitoring.ncu", profilers.gpu_profiler, output, **settings) == verdict
+
+
+def test_ncu_on_a_real_h100_passes():
+    task = Task("gpu01", 0, 0, real_log("ncu"))
+    assert recorded("monitoring.ncu", probes={(profilers.gpu_profiler, "gpu01"): task}).verdict == "pass"
 
 
 @pytest.mark.parametrize(
