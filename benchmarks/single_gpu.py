@@ -26,8 +26,9 @@ card = torch.cuda.get_device_properties(0)
 start = time.time()
 tflops, shape = gemm.search(card.multi_processor_count, torch.bfloat16)
 seconds = time.time() - start
-print(json.dumps({"tflops": tflops, "shape": shape, "seconds": seconds, "gpu": card.name, "gb_s": gemm.memory_gb_s(),
-                  "unrested": gemm.burst(shape, torch.bfloat16, rest=0)}))
+unrested = gemm.burst(shape, torch.bfloat16, rest=0)
+print(json.dumps({"tflops": tflops, "unrested": unrested, "shape": shape, "seconds": seconds, "gpu": card.name,
+                  "gb_s": gemm.memory_gb_s()}))
 """
 
 
@@ -61,9 +62,11 @@ def main(mamf_finder):
         print(f"mamf-finder: {peer_tflops} TFLOP/s in {peer_seconds} s")
         together = suite_seconds(folder)
     tflops = [search["tflops"] for search in searches]
+    unrested = [search["unrested"] for search in searches]  # mamf-finder takes no rest between shapes
     memory = median(search["gb_s"] for search in searches) / DATA_SHEET_GB_S[searches[0]["gpu"]]
     targets = [
         ("slowest result over mamf-finder's", min(tflops) / peer_tflops, 0.99, None),
+        ("the same with no rest before the burst", min(unrested) / peer_tflops, 0.99, None),
         ("longest search over mamf-finder's", max(search["seconds"] for search in searches) / peer_seconds, None, 0.2),
         ("spread of five searches", max(tflops) / min(tflops) - 1, None, 0.02),
         ("memory bandwidth over the data sheet's", memory, 0.88, None),

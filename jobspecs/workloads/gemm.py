@@ -14,6 +14,7 @@ TILE = (128, 256)
 WAVES = (1, 2, 4)
 DEPTHS = (4096, 8192, 16384)
 SHAPES_PER_FINALIST = 3
+CLOSE_RACE = 0.97  # an H100's shapes at the edge of the power limit lead by up to 2.5%, on a good day
 REST_SECONDS = 0.15  # or one shape's power draw would slow the next
 CACHE_BYTES = 256 << 20  # the largest last-level cache of any GPU
 SUSTAINED_SHAPE = (8192, 8192, 8192)
@@ -79,7 +80,7 @@ def search(processors, dtype):
     # A shape at the edge of the power limit scatters. So the best few go by their worst bursts, and the smallest
     # wins a close race.
     worst = {shape: min(burst(shape, dtype) for _ in range(4)) for shape in finalists[-3:]}
-    best = min((shape for shape in worst if worst[shape] >= 0.98 * max(worst.values())), key=math.prod)
+    best = min((shape for shape in worst if worst[shape] >= CLOSE_RACE * max(worst.values())), key=math.prod)
     return median(burst(best, dtype) for _ in range(5)), best
 
 
