@@ -65,15 +65,15 @@ class MultiNode(Section):
     container: Literal["none", "pyxis", "apptainer"] = "none"
     """Slurm: what runs GPU benchmarks in their images. With `none` they use what the nodes have installed."""
     nccl_tests: RemotePath | None = None
-    """The folder of nccl-tests or rccl-tests. On Slurm an MPI build there is also used across nodes."""
+    """The folder of nccl-tests or rccl-tests. On Slurm it must be an MPI build. Default: looked for on the PATH."""
     mpi: Text = "pmix"
-    """Slurm: srun's `--mpi` for those programs."""
+    """Slurm: srun's `--mpi` for those programs. With `none` they are not looked for across nodes."""
     message_size: Bytes = Field(default=8 << 30, ge=1 << 20)
     """The size at which collectives are judged. The reference figures are for 8 GiB."""
     isolated_rails: bool = False
     """By design, one rail cannot reach another."""
     perftest_options: tuple[Text, ...] = ()
-    """Further options for ib_write_bw and ib_write_lat, such as `--gid-index=3`."""
+    """Further options for perftest's programs, such as `--gid-index=3`."""
     first_port: int = Field(default=18515, ge=1024, le=65000)
     """Servers for iperf3 and perftest listen briefly on this port and those after it, five for each rail."""
     tcp_runtime: Seconds = Field(default=5, ge=1)

@@ -60,6 +60,8 @@ class Rl(Section):
     """An installed checkout of prime-rl v0.8.1.dev67; `/app` in `images.prime_rl`. Unset, nothing runs."""
     model: Text = "PrimeIntellect/Qwen3-0.6B-Reverse-Text-SFT"
     """Its name on the model hub, or the path of a copy."""
+    trainer_benchmark: bool = False
+    """Afterwards run prime-rl's own benchmark of its trainer, on all of the node's GPUs. It needs `uv`."""
 
 
 class ModelLoad(Section):

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from pytest_clustermax import jobspecs
 from pytest_clustermax.interrupts import in_parallel, ticks
@@ -11,11 +12,12 @@ from pytest_clustermax.jobs import progress
 from pytest_clustermax.jobs.job import MAX_LOG, PEER_GRACE, Job, JobRefused, StillQueued, Task, VolumeUnusable
 from pytest_clustermax.jobs.job_kinds import CARRIERS, rank_of
 from pytest_clustermax.jobs.pod_diagnosis import Obstacle
-from pytest_clustermax.jobs.pod_template import PodTemplates
+from pytest_clustermax.jobs.pod_template import PodTemplates, with_device_claim
 from pytest_clustermax.jobs.run import Run
 from pytest_clustermax.jobs.workspace import RUN_LABEL, Workspace, shell_command
+from pytest_clustermax.kube import dra
 from pytest_clustermax.kube.api import NotAdmitted, NotFound
-from pytest_clustermax.kube.resources import CLAIMS, EVENTS, PODS, SERVICES, Object, dig, name_of
+from pytest_clustermax.kube.resources import CLAIMS, EVENTS, PODS, SERVICES, Object, Resource, dig, name_of
 from pytest_clustermax.transport.base import last_words
 from pytest_clustermax.verdicts import Forbidden, Inconclusive, Unobservable
 
@@ -36,9 +38,10 @@ class IndexedJobLauncher:
         self._run, self._workspace, self._api = run, workspace, workspace.api
 
     def launch(self, job: Job, name: str, seconds: float) -> list[Task]:
-        objects = [(CARRIERS[job.kind].resource, self.manifest(job, name, seconds))]
+        job, objects = self.with_claims(job, name)
+        objects.append((CARRIERS[job.kind].resource, self.manifest(job, name, seconds)))
         if job.kind != "Job":
-            self.validate(job, objects[0][1])
+            self.validate(job, objects[-1][1])
         elif job.size > 1 and "CLUSTERMAX_LEADER" in job.script + "".join(job.files.values()):
             peers = jobspecs.manifest("kubernetes/peers.yaml.j2", name=name, labels=self._workspace.labels(name))
             objects.insert(0, (SERVICES, peers))
@@ -52,6 +55,18 @@ class IndexedJobLauncher:
             logs = in_parallel(lambda pod: self._workspace.log(pods[pod], MAX_LOG), pods)
             launcher_said = self._launcher_failure(job, name)
             return [_task(job, pods[pod], log, launcher_said) for pod, log in logs.items()]
+
+    def with_claims(self, job: Job, name: str) -> tuple[Job, list[tuple[Resource, Object]]]:
+        """The job as it must be submitted, and what to create first, where a benchmark can get GPUs only by DRA."""
+        kube, needed = self._workspace.kube, []
+        device_class = job.gpus and job.whole_nodes and dra.sole_gpu_class(kube, self.templates.candidates(job) or [])
+        if device_class and (templates := kube.resource(dra.GROUP, "resourceclaimtemplates")):
+            values = {"api_version": templates.api_version, "device_class": device_class, "count": job.gpus}
+            needed.append((templates, jobspecs.manifest("kubernetes/gpu-claim.yaml.j2", name=name, **values)))
+            job = replace(job, gpus=0, pod=with_device_claim(job.pod, "gpu", name))
+        if job.kind == "TrainJob" and dig(job.pod, "spec", "resourceClaims"):  # it has no field for them
+            job = replace(job, kind="Job")
+        return job, needed
 
     def manifest(self, job: Job, name: str, seconds: float) -> Object:
         """The object that carries the job."""

@@ -34,6 +34,15 @@ def merged(base: Any, extra: Any) -> Any:
     return extra
 
 
+def with_device_claim(pod: Mapping[str, Any], name: str, template: str) -> Object:
+    """The task also gets the devices of a ResourceClaimTemplate."""
+    spec = {
+        "resourceClaims": [{"name": name, "resourceClaimTemplateName": template}],
+        "containers": [{"name": "task", "resources": {"claims": [{"name": name}]}}],
+    }
+    return dict(merged(pod, {"spec": spec}))
+
+
 class PodTemplates:
     def __init__(self, run: Run, workspace: Workspace) -> None:
         self._run, self._workspace = run, workspace

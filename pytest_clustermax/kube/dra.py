@@ -1,10 +1,14 @@
 """The GPU drivers of Dynamic Resource Allocation."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
+from pytest_clustermax.kube.nodes import dra_gpus, gpu_resources
 from pytest_clustermax.kube.reader import Kube
-from pytest_clustermax.kube.resources import PODS, dig, name_of
+from pytest_clustermax.kube.resources import PODS, Object, dig, name_of
 from pytest_clustermax.kube.workloads import Workload, workloads
+from pytest_clustermax.verdicts import Forbidden
 
 GROUP = "resource.k8s.io"
 _IMAGES = "(k8s-)?dra-driver-(nvidia-)?gpu|k8s-gpu-dra-driver"
@@ -32,3 +36,13 @@ def publishing_nodes(kube: Kube) -> set[str]:
         for spec in specs
         if _VENDOR_NAME.fullmatch(spec["driver"]) and spec.get("nodeName") and spec.get("devices")
     }
+
+
+def sole_gpu_class(kube: Kube, nodes: Sequence[Object]) -> str | None:
+    """The DeviceClass of these nodes' GPUs, if no device plugin offers them. Each driver's class has its name."""
+    if not any(count for node in nodes for count in gpu_resources(node).values()):
+        with suppress(Forbidden):
+            for driver, published in dra_gpus(kube).items():
+                if any(published[name_of(node)] for node in nodes):
+                    return driver
+    return None

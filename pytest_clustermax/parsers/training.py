@@ -26,6 +26,17 @@ class RolloutStep:
     seconds: float
 
 
+@dataclass(frozen=True)
+class TrainerBenchmark:
+    gpu: str
+    gpus: int
+    tokens_per_second: float
+    """For all GPUs together."""
+    mfu_percent: float
+    """prime-rl's own figure."""
+    error: str | None
+
+
 def torchtitan(log: str) -> list[Step]:
     """Every rank prints every step."""
     pattern = r"step: *(\d+) +loss: *(\S+) .*?tps: ([\d,]+) "
@@ -57,3 +68,24 @@ def prime_rl(metrics: str) -> list[RolloutStep]:
         ]
     except (ValueError, LookupError, TypeError):
         raise ValueError("they are not the orchestrator's rows of metrics.jsonl") from None
+
+
+def prime_rl_diverged_at(log: str) -> int | None:
+    """The first step of the trainer whose loss is not finite. metrics.jsonl leaves such values out."""
+    return min(map(int, re.findall(r"Step (\d+) \|.*\| Loss -?(?:nan|inf)", log)), default=None)
+
+
+def prime_rl_trainer(text: str) -> TrainerBenchmark:
+    """The result file of benchmarks/scripts/run_single_benchmark.py, which exits with 0 even when its run failed."""
+    try:
+        result = json.loads(text)
+        config, metrics = result["config"], result["metrics"]
+        return TrainerBenchmark(
+            config["device_name"],
+            int(config["num_gpus"]),
+            float(metrics["throughput"]["mean"]),
+            float(metrics["mfu"]["mean"]),
+            None if config["success"] else config["error_reason"] or "it gives no reason",
+        )
+    except (ValueError, LookupError, TypeError):
+        raise ValueError("it left no result file that can be read") from None

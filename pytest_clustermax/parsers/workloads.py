@@ -7,10 +7,11 @@ from pydantic import BaseModel, ValidationError
 
 Record = TypeVar("Record", bound=BaseModel)
 
-_HARDWARE_FAULT = re.compile(
+HARDWARE_FAULT = re.compile(
     r"uncorrectable (ECC|NVLink)|unspecified launch failure|an illegal (memory access|instruction)|misaligned address"
     r"|fallen off the bus|Memory access fault by GPU|GPU Hang"
-    r"|transport retry counter exceeded|IBV_WC_RETRY_EXC_ERR",
+    r"|transport retry counter exceeded|IBV_WC_RETRY_EXC_ERR"
+    r"|Invalid value when checking the pattern",  # nvbandwidth, of a copy that came back changed
     re.IGNORECASE,
 )
 
@@ -71,7 +72,7 @@ def records(log: str, label: str, kind: type[Record]) -> list[Record]:
 
 def hardware_fault(log: str) -> str | None:
     """The first line that reports an error which sound hardware does not give these workloads."""
-    return next((line.strip()[-300:] for line in log.splitlines() if _HARDWARE_FAULT.search(line)), None)
+    return next((line.strip()[-300:] for line in log.splitlines() if HARDWARE_FAULT.search(line)), None)
 
 
 def first_error(log: str) -> str | None:

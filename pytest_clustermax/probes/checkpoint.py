@@ -11,6 +11,7 @@ from pytest_clustermax.probes.torch_job import gpu_count
 
 _SLOWEST = 100e6  # bytes per second that the time limit allows for
 _CLAIM_HEADROOM = 1.5
+_NO_IMEX = {"NCCL_MNNVL_ENABLE": "0"}  # the ranks exchange little, so it need not ask for a channel
 
 
 @observed
@@ -18,7 +19,7 @@ def checkpoint_job(cluster: Cluster, tier_name: str, nodes: tuple[str, ...]) -> 
     tier = next(tier for tier in tiers(cluster) if tier.name == tier_name)
     share = cluster.config.multinode.checkpoint_size
     total = share * sum(max(gpu_count(node), 1) for node in cluster.nodes if node.name in nodes)
-    job = distributed_job(cluster, "checkpoint", "checkpoint.py", nodes, 2 * total / _SLOWEST, [share])
+    job = distributed_job(cluster, "checkpoint", "checkpoint.py", nodes, 2 * total / _SLOWEST, [share], _NO_IMEX)
     job = replace(job, scratch=tier.path)
     with ExitStack() as stack:
         if cluster.platform.name == "kubernetes":

@@ -6,6 +6,7 @@ from typing import Literal
 from pytest_clustermax import jobspecs
 from pytest_clustermax.cluster import Cluster, observed
 from pytest_clustermax.jobs.job import Job
+from pytest_clustermax.parsers.workloads import HARDWARE_FAULT
 from pytest_clustermax.platforms.node import Node
 from pytest_clustermax.probes.node_jobs import Tasks, run_on_each
 from pytest_clustermax.probes.torch_job import gpu_count, has_amd_gpus, torch_job
@@ -26,7 +27,7 @@ def on_every_gpu(cluster: Cluster, workload: Workload) -> Tasks:
     seconds = durations.get(workload, 0)
 
     def build(nodes: list[Node]) -> Job:
-        return torch_job(
+        job = torch_job(
             cluster,
             workload.replace("_", "-"),
             f"{workload}.py",
@@ -35,6 +36,10 @@ def on_every_gpu(cluster: Cluster, workload: Workload) -> Tasks:
             arguments=[gpu_count(nodes[0]), *([seconds] if seconds else [])],
             modules=["each_gpu.py", "gpu_state.py"],
         )
+        if workload != "host_copy" or has_amd_gpus(nodes[0]):
+            return job
+        values = {"setup": cluster.config.benchmarks.setup, "faults": HARDWARE_FAULT.pattern}
+        return replace(job, script=jobspecs.render("workloads/nvbandwidth.sh.j2", **values) + job.script)
 
     return run_on_each(cluster, build)
 
@@ -65,10 +70,12 @@ def reinforcement_learning(cluster: Cluster) -> Tasks:
     def build(nodes: list[Node]) -> Job:
         return Job(
             "rl",
-            jobspecs.render("workloads/rl.sh.j2", checkout=settings.prime_rl),
+            jobspecs.render(
+                "workloads/rl.sh.j2", checkout=settings.prime_rl, settings=settings, gpus=gpu_count(nodes[0])
+            ),
             nodes=[node.name for node in nodes],
             gpus=gpu_count(nodes[0]),
-            time_limit=_RL_LIMIT,
+            time_limit=_RL_LIMIT * (2 if settings.trainer_benchmark else 1),
             whole_nodes=True,
             files={"rl.toml": jobspecs.render("workloads/rl.toml.j2", steps=RL_STEPS, model=settings.model)},
             env=cluster.config.benchmarks.env,

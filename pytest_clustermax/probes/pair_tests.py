@@ -23,6 +23,7 @@ from pytest_clustermax.verdicts import Inconclusive, Unobservable
 
 _LEADER = '"$CLUSTERMAX_LEADER"'
 _NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", "SYS")
+_EFA_OPTIONS = ("-c", "SRD", "-x", "0")  # EFA has no reliable connections, and is addressed by its only GID
 _PERFTEST_SECONDS = 20  # allowed for each test; it sends for 4
 
 
@@ -105,11 +106,14 @@ def perftest_job(cluster: Cluster, pair: tuple[str, ...]) -> JobResult:
     """For each rail N, the tests `N latency`, `N host`, `N host back`, `N GPU` and `N GPU back`."""
     nodes = [node for node in cluster.nodes if node.name in pair]
     rails_by_node, tests = {node.name: rails(node) for node in nodes}, []
+    efa = any(rail.port.kind == "efa" for rail in rails_by_node[nodes[0].name])
+    options = [*(_EFA_OPTIONS if efa else ()), *cluster.config.multinode.perftest_options]
+    latency = "ib_send_lat" if efa else "ib_write_lat"  # every generation of EFA can send; not every one can write
     for n in range(min(map(len, rails_by_node.values()))):
         common = f'-d "$device{n}" -i "$number{n}" -p $port -F $(partition "$device{n}" "$number{n}")'
-        common += f" {shlex.join(cluster.config.multinode.perftest_options)}"
+        common += f" {shlex.join(options)}"
         bandwidth = f"$limited ib_write_bw {common} -s 1048576 -q 4 -D 4 --report_gbits"
-        commands = {"latency": f"$limited ib_write_lat {common} -s 2 -n 10000"}
+        commands = {"latency": f"$limited {latency} {common} -s 2 -n 10000"}
         for memory, command in (("host", bandwidth), ("GPU", f'from_gpu "$gpu{n}" {bandwidth}')):
             commands |= {memory: command, f"{memory} back": f"{command} --reversed"}
         tests += [PairTest(f"{n} {name}", command, f"{command} {_LEADER}") for name, command in commands.items()]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pytest_clustermax import jobspecs
 from pytest_clustermax.cluster import Cluster, observed
 from pytest_clustermax.jobs.job import Job, JobResult
+from pytest_clustermax.probes import imex
 from pytest_clustermax.probes.distributed import NCCL_LOG
 from pytest_clustermax.probes.torch_job import torch_job
 
@@ -20,7 +21,7 @@ _SLOWEST_STEP = 20
 
 @observed
 def training_run(cluster: Cluster, nodes: tuple[str, ...]) -> JobResult:
-    return cluster.jobs.run(training_job(cluster, nodes))
+    return imex.run_on_best_links(cluster, training_job(cluster, nodes))
 
 
 def training_job(cluster: Cluster, nodes: tuple[str, ...]) -> Job:

@@ -18,7 +18,7 @@ from pytest_clustermax.facts.kernel_log import KERNEL_LOG
 from pytest_clustermax.facts.port_counters import PORT_COUNTERS
 from pytest_clustermax.parsers import collectives, kernel_log
 from pytest_clustermax.parsers.rank_records import records
-from pytest_clustermax.probes import distributed, node_groups
+from pytest_clustermax.probes import distributed, imex, node_groups
 from pytest_clustermax.probes.burn_in import BurnIn, burn_in_job
 from pytest_clustermax.probes.fabric import compute_ports
 from pytest_clustermax.probes.slow_nodes import groups_of
@@ -36,7 +36,12 @@ SPAN = 3  # windows whose median is compared, so that one hiccup does not count
     also=["kubernetes", "slurm"],
     facts=node_groups.LAYOUT_FACTS,
     thresholds={"throughput_loss": 0.05},
-    footprint=Footprint("with `multinode.burn_in`, jobs that take the sampled nodes that long", images=("pytorch",)),
+    footprint=Footprint(
+        "with `multinode.burn_in`, jobs that take the sampled nodes that long; in an NVLink rack on Kubernetes, also "
+        "a ComputeDomain",
+        rights=(imex.RIGHT,),
+        images=("pytorch",),
+    ),
     fix="Have the provider check the named nodes' cooling, power and optics, then run the burn-in again.",
 )
 def test_burn_in(cluster: Cluster, findings: Findings, thresholds: Thresholds) -> None:

@@ -19,7 +19,7 @@ from pytest_clustermax.grading.group_search import judge_in_groups
 from pytest_clustermax.parsers import collectives as parse
 from pytest_clustermax.parsers import perftest
 from pytest_clustermax.parsers.sections import sections
-from pytest_clustermax.probes import collectives, distributed, node_groups, pair_tests
+from pytest_clustermax.probes import collectives, distributed, imex, node_groups, pair_tests
 from pytest_clustermax.probes.node_groups import LAYOUT_FACTS, RACK_MODELS, Layout
 from pytest_clustermax.probes.pair_tests import PairRun
 from pytest_clustermax.probes.slow_nodes import groups_of
@@ -78,7 +78,7 @@ def test_nccl_loopback(cluster: Cluster, findings: Findings, thresholds: Thresho
     kind="benchmark",
     also=["kubernetes", "slurm"],
     facts=[*LAYOUT_FACTS, pair_tests.ADAPTER_PATHS],
-    thresholds={"fraction": 0.85, "infiniband_latency_us": 6, "roce_latency_us": 15},
+    thresholds={"fraction": 0.85, "infiniband_latency_us": 6, "roce_latency_us": 15, "efa_latency_us": 40},
     footprint=Footprint(
         "a perftest job on each pair of sampled nodes, and up to three more if one is slow",
         images=("nccl_tests",),
@@ -90,8 +90,9 @@ def test_rdma_pairwise(cluster: Cluster, findings: Findings, thresholds: Thresho
     """Every rail reaches line rate.
 
     Between pairs of nodes, on every rail, ib_write_bw from host memory and from the nearest GPU reaches 85% of line
-    rate each way, and ib_write_lat typically takes at most 6 µs (RoCE: 15). The nodes of a failing pair are paired
-    anew to name the one at fault. Not applicable without RDMA or with one node; EFA is not measured.
+    rate each way, and ib_write_lat typically takes at most 6 µs (RoCE: 15). On EFA the tests use SRD, and
+    ib_send_lat takes at most 40 µs. The nodes of a failing pair are paired anew to name the one at fault. Not
+    applicable without RDMA or with one node.
     """
 
     def judge(layout: Layout, pair: tuple[str, ...], findings: Findings) -> float:
@@ -99,8 +100,8 @@ def test_rdma_pairwise(cluster: Cluster, findings: Findings, thresholds: Thresho
         for name, rails in ports.items():
             assert len(rails) >= max(layout.rails, 1), f"{name} has {len(rails)} active rails, not {layout.rails}"
         kind = ports[pair[0]][0].port.kind
-        if kind == "efa":
-            raise Unobservable("EFA's rails need libfabric's own tests; `performance.nccl-multi-node` loads them all")
+        if not layout.rail_gbps:
+            raise Unobservable("the line rate is not known; set `expect.fabric`")
         run = pair_tests.pair_run(pair_tests.perftest_job(cluster, pair))
         gbps, latency = layout.rail_gbps * thresholds["fraction"], thresholds[f"{kind}_latency_us"]
         unread = []
@@ -109,6 +110,8 @@ def test_rdma_pairwise(cluster: Cluster, findings: Findings, thresholds: Thresho
             unread += judge_rail(run, number, name, gbps, latency, findings)
         if unread:
             raise Unobservable(unread[0])
+        if kind == "efa" and beats(run, layout.rail_gbps):  # older drivers report 100 Gb/s for any adapter
+            raise Unobservable(f"a rail beat the {layout.rail_gbps:g} Gb/s that its driver reports; update the driver")
         findings.note(f"{layout.rails} rails meet {gbps:.0f} Gb/s each way from host and GPU, and {latency:g} µs")
         return 1  # rails are held to their line rate, not to their peers
 
@@ -117,6 +120,14 @@ def test_rdma_pairwise(cluster: Cluster, findings: Findings, thresholds: Thresho
             node_groups.require_rdma(nodes)
             layout = node_groups.layout_of(nodes)
             judge_in_groups([node.name for node in nodes], 2, 0, partial(judge, layout), findings)
+
+
+def beats(run: PairRun, line_rate: float) -> bool:
+    for output in run.outputs.values():
+        with suppress(ValueError):
+            if perftest.bandwidths(output)[-1].gbps > line_rate * 1.05:
+                return True
+    return False
 
 
 def judge_rail(run: PairRun, number: int, rail: str, gbps: float, latency: float, findings: Findings) -> list[str]:
@@ -151,7 +162,7 @@ def judge_rail(run: PairRun, number: int, rail: str, gbps: float, latency: float
     facts=GPUS,
     footprint=Footprint(
         "on multi-node NVLink systems, a job on two nodes of one domain and, on Kubernetes, a ComputeDomain",
-        rights=("create computedomains.resource.nvidia.com",),
+        rights=(imex.RIGHT,),
         images=("pytorch",),
         gpu_minutes=1,
     ),

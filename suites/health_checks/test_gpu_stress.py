@@ -26,7 +26,8 @@ def test_host_device_bandwidth(cluster: Cluster, findings: Findings, thresholds:
     """Host and GPU exchange data at link speed.
 
     Copies of 1 GiB between each GPU and pinned memory on its own NUMA node arrive intact, and reach 60% of the limit
-    of the model's host link in each direction. GPUs take turns, as several may share a PCIe switch.
+    of the model's host link in each direction. GPUs take turns, as several may share a PCIe switch. It uses
+    nvbandwidth where that is installed, and else PyTorch.
     """
     for run in valid_runs(cluster, findings, "host_copy", DIRECTIONS):
         with findings.on(run.node):
@@ -42,7 +43,7 @@ def test_host_device_bandwidth(cluster: Cluster, findings: Findings, thresholds:
             for gpu in run.gpus:
                 if not gpu.near_memory and min(map(gpu.figures.__getitem__, DIRECTIONS)) < bound:
                     raise Unobservable(f"GPU {gpu.index} was slow, but the job could not use that GPU's own NUMA node")
-            findings.note(f"every GPU copies at least {bound:.3g} GB/s each way")
+            findings.note(f"every GPU copies at least {bound:.3g} GB/s each way ({run.gpus[0].software.split(',')[0]})")
 
 
 @criterion(

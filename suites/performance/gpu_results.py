@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pytest_clustermax.api import Cluster, Findings, Node, NotRun, Unobservable
-from pytest_clustermax.parsers import workloads
+from pytest_clustermax.parsers import nvbandwidth, workloads
+from pytest_clustermax.parsers.sections import sections
 from pytest_clustermax.parsers.workloads import GpuRun
 from pytest_clustermax.probes.gpu_workloads import Workload, on_every_gpu
 from pytest_clustermax.probes.node_jobs import require_finished
@@ -35,6 +36,8 @@ def valid_runs(cluster: Cluster, findings: Findings, workload: Workload, figures
             gpus = workloads.records(task.log, "gpu", GpuRun)
             if not any(gpu.error for gpu in gpus) and (fault := workloads.hardware_fault(task.log)):
                 raise AssertionError(fault)
+            if "nvbandwidth" in (log := sections(task.log)):
+                gpus = nvbandwidth.host_copies(log["nvbandwidth"], near_memory="perhaps far memory" not in log)
             require_finished(task, "the workload")
             if sorted(gpu.index for gpu in gpus) != list(range(gpu_count(node))):
                 raise Unobservable(f"its output covers {len(gpus)} of {gpu_count(node)} GPUs")

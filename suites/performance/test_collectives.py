@@ -54,7 +54,7 @@ def test_nccl_multi_node(cluster: Cluster, findings: Findings, thresholds: Thres
     On groups of up to four nodes, all-reduce, all-gather and all-to-all of 8 GiB return no wrong values over an RDMA
     transport. With the Ring algorithm and multi-node NVLink off, they reach 80% (all-to-all: 70%) of what the NICs
     and the links inside a node allow, and no group is 10% below the median group. The nodes of a slow group are
-    paired anew to name the one at fault.
+    paired anew to name the one at fault. On Slurm, an MPI build of nccl-tests or rccl-tests is used where one works.
     """
 
     def judge(layout: Layout, group: tuple[str, ...], findings: Findings) -> float:

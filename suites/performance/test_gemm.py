@@ -1,5 +1,6 @@
 """Each GPU's arithmetic and memory speed."""
 
+from functools import partial
 from statistics import median
 
 from pytest_clustermax.api import Cluster, Findings, Footprint, Thresholds, Unobservable, criterion
@@ -57,6 +58,9 @@ def judge(run: NodeRun, medians: dict[tuple[str, str], float], findings: Finding
                 value >= usual * (1 - thresholds["below_peers"]),
                 f"{figure} on GPU {gpu.index} is {value:.4g}, where its peers' median is {usual:.4g}",
             )
+    for figure in filter(partial(gpu_performance.bound, run.model), UNITS):
+        if lacking := [gpu.index for gpu in run.gpus if figure not in gpu.figures]:
+            raise Unobservable(f"GPU {lacking[0]} reported no {figure}, although its model has a reference for it")
     if unjudged := [figure for figure, bound in bounds.items() if bound is None]:
         raise no_reference(run.model, run.gpus[0].name, unjudged)
     findings.note(f"every GPU sustains at least {bounds['bf16_sustained_tflops']:.4g} BF16 TFLOP/s, with right answers")

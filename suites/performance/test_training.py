@@ -13,6 +13,7 @@ from pytest_clustermax.parsers import collectives, training, workloads
 from pytest_clustermax.parsers.training import Step
 from pytest_clustermax.parsers.workloads import Recipe
 from pytest_clustermax.platforms.base import SAMPLE
+from pytest_clustermax.probes import imex
 from pytest_clustermax.probes.node_jobs import gpu_nodes, require_finished
 from pytest_clustermax.probes.torch_job import gpu_count, require_started
 from pytest_clustermax.probes.training import training_run
@@ -32,7 +33,9 @@ WARM_UP = 10
     facts=GPUS,
     thresholds={"mfu": 0.3, "one_node_mfu": None, "peak_tflops": None, "below_peers": 0.1},
     footprint=Footprint(
-        "a training job on all GPUs of the sampled nodes, which fetches its trainer with pip",
+        "a training job on all GPUs of the sampled nodes, which fetches its trainer with pip; in an NVLink rack on "
+        "Kubernetes, also a ComputeDomain",
+        rights=(imex.RIGHT,),
         images=("pytorch",),
         gpu_minutes=3,
     ),

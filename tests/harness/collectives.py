@@ -18,6 +18,10 @@ def fabric_nodes(count=2, ports=None, **tags):
     return {f"gpu{number:02}": facts for number in range(1, count + 1)}
 
 
+def efa_files(count, gbps=400):
+    return {path: text.replace("mlx5_core", "efa") for path, text in rdma_files(count, "Unknown", gbps).items()}
+
+
 def record(kind, **fields):
     return f"clustermax {kind} {json.dumps(fields)}\n"
 
@@ -53,7 +57,7 @@ def nccl_tests(ranks, speed=479, errors="0", footer="0 OK", size=SIZE):
     """`ranks` are (rank, host)."""
     half = f"  3067.8  {speed / 2:.2f}  {speed:.2f}  {errors}"
     lines = [
-        f"#  Rank {rank:2} Group  0 Pid 11 on {host} device  0 [0x18] NVIDIA H100 80GB HBM3" for rank, host in ranks
+        f"#  Rank {rank:>2} Group  0 Pid 11 on {host} device  0 [0x18] NVIDIA H100 80GB HBM3" for rank, host in ranks
     ]
     lines += [f"  {size}  {size // 4}  float  sum  -1{half}{half}"]
     return "\n".join([*lines, *([f"# Out of bounds values : {footer}"] if footer else []), ""])

@@ -29,3 +29,14 @@ def on_nodes(id, probe, *logs, gpus=8, status=0, facts=None, **options):
 
 def on_gpus(id, workload, *logs, **options):
     return on_nodes(id, (on_every_gpu, workload), *logs, **options)
+
+
+def nvbandwidth(*to_device, to_host=52):
+    """Its report of the two host copies, given each GPU's rate."""
+    text = "nvbandwidth Version: v0.8\n\n"
+    text += "".join(f"Device {n}: NVIDIA H100 80GB HBM3 (00000000:1{n}:00)\n" for n in range(len(to_device)))
+    for test, rates in (("host_to_device", to_device), ("device_to_host", [to_host] * len(to_device))):
+        text += f"\nRunning {test}_memcpy_ce.\nmemcpy CE CPU(row) -> GPU(column) bandwidth (GB/s)\n  "
+        text += "".join(f"{n:10}" for n in range(len(rates))) + "\n 0" + "".join(f"{rate:10.2f}" for rate in rates)
+        text += f"\n\nSUM {test}_memcpy_ce {sum(rates):.2f}\n"
+    return text

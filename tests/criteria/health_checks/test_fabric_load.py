@@ -69,6 +69,23 @@ def test_rails(changes, verdict, said):
     assert (result.verdict, said in result.summary) == (verdict, True), result.summary
 
 
+@pytest.mark.parametrize(
+    ("gbps", "changes", "verdict", "said"),
+    [
+        (400, {"2 latency": made.perftest_latency(18)}, "pass", "40 µs"),
+        (400, {"2 latency": made.perftest_latency(90)}, "fail", "latency is 90"),
+        (400, {"4 GPU": made.perftest_bandwidth(190)}, "fail", "write from GPU is 190"),
+        (400, {"0 host": "Write verb is not supported with this EFA device"}, "unknown", "not supported"),
+        (100, {}, "unknown", "update the driver"),
+        (0, {}, "unknown", "line rate is not known"),
+    ],
+)
+def test_efa_rails(gbps, changes, verdict, said):
+    nodes = fabric_nodes(ports=made.efa_files(8, gbps))
+    result = recorded(PAIRWISE, nodes, probes={(perftest_job, PAIR): perftest(PAIR, changes)})
+    assert (result.verdict, said in result.summary) == (verdict, True), result.summary
+
+
 def test_the_slow_rail_is_pinned_on_its_node():
     nodes, slow = fabric_nodes(4), {"5 host": made.perftest_bandwidth(190)}
     probes = {(perftest_job, pair): perftest(pair, slow if "gpu02" in pair else {}) for pair in permutations(nodes, 2)}

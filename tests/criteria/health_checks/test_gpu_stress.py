@@ -4,7 +4,7 @@ import pytest
 
 from pytest_clustermax import jobspecs
 from tests.harness import nodes_with
-from tests.harness.gpu_workloads import gpu_lines, on_gpus, real_log
+from tests.harness.gpu_workloads import gpu_lines, nvbandwidth, on_gpus, real_log
 
 COPY, BURN, SDC = (f"health_checks.{name}" for name in ("host-device-bandwidth", "gpu-burn", "silent-corruption"))
 SHORT = {"thresholds": {BURN: {"minutes": 0.3}}}
@@ -27,6 +27,24 @@ def test_host_copies(change, verdict, cause):
     result = on_gpus(COPY, "host_copy", gpu_lines("host-copy", changed=[3], **change))
     assert result.verdict == verdict
     assert cause in result.summary
+
+
+@pytest.mark.parametrize(
+    ("before", "report", "verdict", "cause"),
+    [
+        ("", nvbandwidth(55, 55), "pass", "nvbandwidth v0.8"),
+        ("", nvbandwidth(55, 27), "fail", "to_device_gb_s on GPU 1"),
+        ("", nvbandwidth(55, 55, to_host=27), "fail", "to_host_gb_s"),
+        ("", nvbandwidth(55, 55) + " Invalid value when checking the pattern at 0x7f00\n", "fail", "Invalid value"),
+        ("@@ perhaps far memory\n", nvbandwidth(55, 27), "unknown", "NUMA"),
+        ("", nvbandwidth(55), "unknown", "1 of 2 GPUs"),
+        ("", nvbandwidth(55, 55)[:-40], "unknown", "one figure for each GPU"),
+    ],
+    ids=lambda value: value[-12:],
+)
+def test_host_copies_through_nvbandwidth(before, report, verdict, cause):
+    result = on_gpus(COPY, "host_copy", f"{before}@@ nvbandwidth\n{report}", gpus=2)
+    assert (result.verdict, cause in result.summary) == (verdict, True), result.summary
 
 
 def test_pcie_speed_is_a_failure_on_a_chip_to_chip_link():

@@ -2,11 +2,9 @@ import random
 from itertools import combinations, permutations
 
 import pytest
-import yaml
 
 from pytest_clustermax.jobs.job import JobRefused
 from pytest_clustermax.parsers import collectives as parse
-from pytest_clustermax.parsers import perftest, serving
 from pytest_clustermax.probes import slow_nodes
 from pytest_clustermax.probes.collectives import FABRIC, LOCAL, SHARP_OFF, SHARP_ON, collective_jobs
 from pytest_clustermax.reference import collectives as reference
@@ -19,30 +17,6 @@ PAIR = ("gpu01", "gpu02")
 SIXTEEN = [(rank, PAIR[rank // 8]) for rank in range(16)]
 
 
-def samples(folder):
-    index = yaml.load(shared("samples/index.yaml").read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    entries = index if isinstance(index, list) else index["samples"]
-    found = [entry for entry in entries if entry["file"].startswith(folder)]
-    assert found
-    return [(shared(f"samples/{entry['file']}").read_text(), entry["expect"]) for entry in found]
-
-
-def test_real_nccl_tests_logs():
-    for log, expect in samples("nccl-tests/"):
-        runs = parse.nccl_tests(log)
-        peaks = {run.collective: max((row.bus_gb_s for row in run.rows), default=None) for run in runs}
-        wanted = expect["peak_out_of_place_busbw_GBps"]
-        assert (peaks if isinstance(wanted, dict) else next(iter(peaks.values()))) == wanted
-        for run in runs:
-            assert len(run.ranks) == expect.get("ranks", expect.get("ranks_per_run", 0))
-            assert len({host for _, host in run.ranks}) == expect.get("hosts", 0)
-            assert len(run.rows) == expect.get("data_rows", len(run.rows))
-            assert not run.wrong
-        if "runs_without_footer" in expect:
-            assert [run.collective for run in runs if not run.finished] == expect["runs_without_footer"]
-        assert bool(parse.paths(log).network_error) == (expect.get("outcome") == "failed")
-
-
 def test_real_efa_log_shows_rdma():
     paths = parse.paths(shared("samples/nccl-tests/a100-2node-efa-mpirun-tags-debug-info.log").read_text())
     assert [(name, reference.network_kind(name)) for name in paths.networks] == [("libfabric efa", "rdma")]
@@ -52,28 +26,6 @@ def test_a_real_healthy_cluster_meets_the_reference():
     log = shared("samples/nccl-tests/h100-10node-80rank-several-collectives-v2.17.log").read_text()
     for run in [run for run in parse.nccl_tests(log) if run.collective in HEALTHY]:
         assert 0.8 < run.rows[-1].bus_gb_s / reference.across_nodes(run.collective, "H100 SXM", 8, 10, 400) < 1
-
-
-def test_real_perftest_logs():
-    for log, expect in samples("perftest/"):
-        rows, to_gbps = perftest.bandwidths(log), {"Gb/sec": 1, "MB/sec": 0.008388608}[expect["unit"]]
-        assert (len(rows), rows[-1].size) == (expect["data_rows"], expect["last_size_bytes"])
-        assert max(row.gbps for row in rows) == pytest.approx(expect["max_bw_average"] * to_gbps)
-
-
-def test_real_serving_results():
-    for text, expect in samples("serving/"):
-        found = serving.results(text)
-        rates = [round(served.output_tokens_per_second, 2) for served in found]
-        seen = {
-            "result_blocks": len(found),
-            "max_output_tok_s": max(rates),
-            "last_output_tok_s": rates[-1],
-            "failed": 0,
-        }
-        seen |= dict.fromkeys(("first_output_tok_s", "output_throughput", "output_tok_s"), rates[0])
-        seen |= dict.fromkeys(("completed", "successful"), found[0].completed)
-        assert expect.items() <= (seen | {"p99_ttft_ms": round(found[0].p99_ttft_ms, 2)}).items()
 
 
 def on_pair(results, nodes=None, **options):

@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 
@@ -90,3 +91,8 @@ def test_every_reference_figure_has_a_known_model_and_source():
     table = reference.load("gpu_performance")
     assert set(table["models"]) <= {model.id for model in gpu_models.models()}
     assert {source for figures in table["models"].values() for _, source in figures.values()} == set(table["sources"])
+
+
+def test_a_gpu_that_has_fp8_does_not_pass_without_it():
+    result = gemm(re.sub(r'"fp8_(\w+)_tflops"', r'"other_\1"', gpu_lines("gemm")))
+    assert (result.verdict, "no fp8_burst_tflops" in result.summary) == ("unknown", True)

@@ -3,12 +3,13 @@
 from pytest_clustermax.probes import node_jobs
 from tests.harness import grade, live_cluster, nodes_with
 from tests.harness.diagnostics import dcgm4
-from tests.harness.gpu_workloads import gpu_lines
+from tests.harness.gpu_workloads import gpu_lines, nvbandwidth
 from tests.harness.grading import grade_on
 from tests.lab.host import TOOLS
 
 GEMM, DIAG = "performance.gemm", "health_checks.dcgm-diag"
 RL, LOAD = "performance.rl-throughput", "performance.model-load"
+COPIES = "health_checks.host-device-bandwidth"
 CPU_TORCH = {"PYTHONPATH": str(TOOLS / "python")}
 USAGE = "/etc/lab/nvidia-smi/--format=csv,noheader,nounits_--query-gpu=utilization.gpu,memory.used,memory.total"
 
@@ -28,6 +29,14 @@ with open(config["output_dir"] + "/run/metrics.jsonl", "w") as file:
     for step in range(1, config["max_steps"] + 1):
         print(json.dumps({"step": step, "perf/throughput": 9e9, "time/step": 1}), file=file)
         print(json.dumps({"step": step, "progress/output_tokens": 8000, "time/step": 2}), file=file)
+"""
+TRAINER_BENCHMARK = """#!/usr/bin/python3
+import json, os, sys
+options = dict(zip(sys.argv[2::2], sys.argv[3::2]))
+assert os.getcwd().endswith("prime-rl") and options["--model-name"] == 'my "model"'
+config = {"num_gpus": options["--num-gpus"], "device_name": "NVIDIA H100 80GB HBM3", "success": True}
+metrics = {"throughput": {"mean": 9000}, "mfu": {"mean": 20}}
+json.dump({"config": config, "metrics": metrics}, open(options["--output"], "w"))
 """
 
 
@@ -54,16 +63,20 @@ def test_each_node_of_a_shared_job_gets_its_own_verdict(slurm_lab, monkeypatch):
 
 def test_other_peoples_programs_are_started_read_and_stopped(slurm_lab):
     programs = {"bin/dcgmi": DCGMI, "bin/nv-hostengine": HOST_ENGINE, "prime-rl/.venv/bin/rl": PRIME_RL}
+    programs["prime-rl/.venv/bin/python"] = TRAINER_BENCHMARK
+    programs["bin/nvbandwidth"] = f"#!/bin/sh\ncat <<END\n{nvbandwidth(55, 55, 55, 55)}END\n"
+    slurm_lab.plant(slurm_lab.hosts["gpu02"], "/usr/local/bin/nvbandwidth", "#!/bin/sh\nexit 1\n", 0o755)
     for path, script in programs.items():
         slurm_lab.plant(slurm_lab.hosts["gpu01"], f"/usr/local/{path}", script, 0o755)
     slurm_lab.plant(slurm_lab.hosts["gpu01"], "/etc/lab/diag.json", dcgm4(gpus=4))
-    settings = {"rl": {"prime_rl": "/usr/local/prime-rl", "model": 'my "model"'}}
+    settings = {"rl": {"prime_rl": "/usr/local/prime-rl", "model": 'my "model"', "trainer_benchmark": True}}
     config = slurm_lab.standalone_config("gpu[01-02]", benchmarks=settings, thresholds={RL: {"output_tokens_s": 3000}})
     with live_cluster(config) as cluster:
-        diagnosis, rl, load = (grade_on(cluster, id) for id in (DIAG, RL, LOAD))
-    for result in (diagnosis, rl):
+        diagnosis, rl, load, copies = (grade_on(cluster, id) for id in (DIAG, RL, LOAD, COPIES))
+    for result in (diagnosis, rl, copies):
         assert (nodes_with("pass", result), nodes_with("unknown", result)) == (["gpu01"], ["gpu02"]), result.summary
-    assert (rl.measurements[0].value, load.verdict) == (4000, "not_run")
+    assert ([measurement.value for measurement in rl.measurements], load.verdict) == ([4000, 9000, 20], "not_run")
+    assert "cannot import PyTorch" in copies.summary  # where nvbandwidth is broken, our own program has its turn
     assert slurm_lab.remains() == []
 
 

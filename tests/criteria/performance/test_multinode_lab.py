@@ -59,7 +59,7 @@ def test_gloo_on_kubernetes(kubernetes_lab, monkeypatch):
 
 
 def test_the_fields_tools_through_slurm(slurm_lab):
-    """perftest is real until it needs an adapter. nccl-tests is a stand-in, built without MPI."""
+    """perftest is real until it needs an adapter. nccl-tests is a stand-in, first one built without MPI."""
     hosts = slurm_lab.workers[:2]
     ranks = made.nccl_tests([(rank, "$(hostname)") for rank in range(4)], size=1 << 20)
     for host in hosts:
@@ -83,14 +83,24 @@ def test_the_fields_tools_through_slurm(slurm_lab):
         result = grade_on(cluster, "health_checks.rdma-pairwise")
         assert (result.verdict, "device" in result.summary) == ("unknown", True), result.summary
 
+    slow_back = 'case "$*" in *--reversed*--use_cuda=0*) sed s/390/100/ ;; *) cat ;; esac'
+    on_efa = '#!/bin/sh\necho --use_cuda\ncase "$*" in *"-c SRD -x 0"*) ;; *) exit 1 ;; esac\n'
     for host in hosts:
-        slow_back = 'case "$*" in *--reversed*--use_cuda=0*) sed s/390/100/ ;; *) cat ;; esac'
-        bandwidth = f"#!/bin/sh\necho --use_cuda\n{slow_back} <<END\n{made.perftest_bandwidth(390)}END\n"
+        slurm_lab.plant(host, "/sys/class/infiniband/mlx5_0/device/uevent", "DRIVER=efa\n")
+        bandwidth = f"{on_efa}{slow_back} <<END\n{made.perftest_bandwidth(390)}END\n"
         slurm_lab.plant(host, "/usr/local/bin/ib_write_bw", bandwidth, 0o755)
-        slurm_lab.plant(host, "/usr/local/bin/ib_write_lat", f"#!/bin/sh\necho '{made.perftest_latency(2)}'", 0o755)
-    with live_cluster(config) as cluster:
+        slurm_lab.plant(host, "/usr/local/bin/ib_send_lat", f"{on_efa}echo '{made.perftest_latency(2)}'", 0o755)
+        own = made.nccl_tests([(f"$((SLURM_PROCID * 4 + {gpu}))", "$(hostname)") for gpu in range(4)], size=1 << 20)
+        for name in made.HEALTHY:
+            said = made.IB + (own if host is hosts[0] else own[: own.index("  1048576")])
+            slurm_lab.plant(host, f"/usr/local/bin/{name}_perf_mpi", f"#!/bin/sh\ncat <<END\n{said}END\n", 0o755)
+        slurm_lab.plant(host, "/usr/local/bin/ldd", "#!/bin/sh\necho libmpi.so.40\n", 0o755)
+    bounds = {"performance.nccl-multi-node": {f"{name}_gb_s": 50 for name in made.HEALTHY}}
+    with live_cluster(config | {"multinode": SMALL, "thresholds": bounds}) as cluster:
         result = grade_on(cluster, "health_checks.rdma-pairwise")
         assert [measurement.value for measurement in result.measurements] == [2, 390, 390, 390, 100], result.summary
+        result = grade_on(cluster, "performance.nccl-multi-node")  # found unasked; these nodes have no PyTorch
+        assert result.verdict == "pass", result.summary
 
 
 def test_an_mpijob_runs_under_real_mpirun(kubernetes_lab, tmp_path):

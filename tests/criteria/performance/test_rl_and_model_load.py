@@ -60,3 +60,28 @@ def test_model_load_times_the_weights_and_the_server_apart(change, thresholds, v
     result = on_nodes(LOAD, (model_loading,), f"load {json.dumps(load)}\n", config={"thresholds": {LOAD: thresholds}})
     assert result.verdict == verdict
     assert cause in result.summary
+
+
+def test_rl_with_a_loss_that_is_not_finite_fails():
+    result = rl("12:00:07 SUCCESS Step 7 |    1.2s | Loss nan | Entropy 0.9000\n" + rollouts())
+    assert (result.verdict, "not finite at step 7" in result.summary) == ("fail", True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "asked", "bound", "verdict"),
+    [
+        (("", ""), True, 9000, "pass"),
+        (("", ""), True, 9500, "fail"),
+        (("", ""), False, 9000, "not_run"),
+        (('"success": true', '"success": false'), True, 9000, "unknown"),
+        (('"metrics"', ""), True, 9000, "unknown"),
+    ],
+)
+def test_prime_rls_own_benchmark_of_its_trainer(edit, asked, bound, verdict):
+    result = shared("samples/training/prime-rl-benchmark-b200x8.json").read_text().replace(*edit)
+    config = {
+        "benchmarks": {"rl": {"trainer_benchmark": asked}},
+        "thresholds": {RL: {"output_tokens_s": 3000, "trainer_tokens_s": bound}},
+    }
+    log = f"{rollouts()}@@ trainer benchmark\n{result}\n"
+    assert on_nodes(RL, (reinforcement_learning,), log, config=config).verdict == verdict

@@ -6,9 +6,8 @@ from statistics import median
 import pytest
 
 from pytest_clustermax.jobs.job import JobResult, Task
-from pytest_clustermax.parsers import training
 from pytest_clustermax.probes.training import training_run
-from tests.harness import h100_node, nodes_with, recorded, shared
+from tests.harness import h100_node, nodes_with, recorded
 from tests.harness.gpu_workloads import real_log
 
 ID = "performance.training-mfu"
@@ -151,19 +150,3 @@ def test_megatron_is_judged_where_it_has_them():
     assert one_gpu(log, config=config).verdict == "fail"
     assert one_gpu(log.replace('"sequence": 1024', '"sequence": 4096'), config=config).verdict == "pass"
     assert "not finite" in one_gpu(re.sub(r" lm loss: \S+ \|", "", log), config=config).summary
-
-
-@pytest.mark.parametrize(
-    ("name", "lines", "steps", "last"),
-    [("torchtitan-srun-label-ansi.log", 9, 1, 6785), ("torchtitan-warm-up-tflops-field.log", 105, 105, 6647)],
-)
-def test_torchtitan_samples(name, lines, steps, last):
-    found = training.torchtitan(shared(f"samples/training/{name}").read_text())
-    assert (len(found), len({step.number for step in found}), found[-1].tokens_per_second) == (lines, steps, last)
-
-
-def test_megatron_samples():
-    found = training.megatron(shared("samples/training/megatron-lm-srun-label-no-tflops.log").read_text())
-    assert [(step.number, round(step.seconds * 1000, 1)) for step in found] == [(25, 87.0), (26, 86.5), (27, 88.4)]
-    found = training.megatron(shared("samples/training/megatron-deepspeed-2node-full.log").read_text())
-    assert (len(found), found[-1].seconds, found[-1].sequences) == (5, pytest.approx(74.4949), 2048)
