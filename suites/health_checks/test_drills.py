@@ -5,10 +5,10 @@ from contextlib import suppress
 from pytest_clustermax.api import Cluster, Findings, Footprint, NotApplicable, Thresholds, Unobservable, criterion
 from pytest_clustermax.facts.gpu import GPUS
 from pytest_clustermax.probes.drills.fault_drill import Detection, fault_detection, fault_recovery
+from pytest_clustermax.probes.drills.reactions import doubt_about
 from pytest_clustermax.probes.drills.reboot_drill import reboot
 
 RIGHTS = ("list nodes", "list pods", "create pods/exec")
-SCALE_DOWN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 RACK_SCALE = {"GB200", "GB300"}
 
 
@@ -25,12 +25,13 @@ RACK_SCALE = {"GB200", "GB300"}
 def test_fault_detection(cluster: Cluster, findings: Findings, thresholds: Thresholds) -> None:
     """An injected GPU fault takes the node out of service.
 
-    On an idle node from `drills.nodes`, a synthetic fatal error leads the provider's tooling to drain, cordon, taint
-    or remove the node within `seconds`.
+    On an idle node from `drills.nodes`, a synthetic fatal error leads the provider's tooling to drain or cordon the
+    node within `seconds`. A taint or a removal counts where something new on the node names a fault. It is unknown
+    after a scale-down, planned work or one of Slurm's own drains, and where other nodes were taken out alike.
     """
     drill = fault_detection(cluster)
     with findings.on(drill.node):
-        _rule_out_scale_down(drill)
+        _rule_out_other_causes(drill)
         if drill.reaction is None and drill.seconds < thresholds["seconds"]:
             raise Unobservable(f"nothing reacted in {drill.seconds:.0f} s, but `drills.watch` is below the threshold")
         assert drill.reaction, (
@@ -61,7 +62,7 @@ def test_fault_recovery(cluster: Cluster, findings: Findings, thresholds: Thresh
     """
     drill = fault_detection(cluster)
     with findings.on(drill.node):
-        _rule_out_scale_down(drill)
+        _rule_out_other_causes(drill)
         assert drill.reaction, f"nothing reacted to {drill.fault} in {drill.seconds:.0f} s, so nothing was repaired"
         recovery = fault_recovery(cluster, 60 * thresholds["minutes"])
         if recovery.node is None and recovery.still_held and _is_rack_scale(cluster, drill.node):
@@ -73,9 +74,9 @@ def test_fault_recovery(cluster: Cluster, findings: Findings, thresholds: Thresh
         findings.note(f"{which} ran a job with {drill.gpus} GPUs {recovery.seconds / 60:.1f} min after the fault")
 
 
-def _rule_out_scale_down(drill: Detection) -> None:
-    if drill.reaction and any(taint in drill.reaction for taint in SCALE_DOWN_TAINTS):
-        raise Unobservable("the autoscaler took the idle node away, which says nothing about the fault")
+def _rule_out_other_causes(drill: Detection) -> None:
+    if drill.reaction and (doubt := doubt_about(drill.reaction, drill.notes, drill.others)):
+        raise Unobservable(doubt)
 
 
 def _is_rack_scale(cluster: Cluster, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_clustermax.cluster import Cluster, observed
 from pytest_clustermax.interrupts import ticks
@@ -10,9 +10,12 @@ from pytest_clustermax.jobs.job import StillQueued
 from pytest_clustermax.jobs.ledger import Entry
 from pytest_clustermax.probes.drills.controls import Controls, Standing, controls_for
 from pytest_clustermax.probes.drills.faults import Fault, fault_for
+from pytest_clustermax.probes.drills.own_machines import on_own_machines
+from pytest_clustermax.probes.drills.reactions import REMOVED
 from pytest_clustermax.verdicts import NotApplicable, Unobservable
 
 _POLL = 2
+_IDENTITY = "uname -n && cat /proc/sys/kernel/random/boot_id"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Detection:
     """What was on the node beforehand."""
     nodes: frozenset[str]
     """Every node that was there beforehand."""
+    notes: frozenset[str] = frozenset()
+    """What was newly said of the node by the time of the reaction."""
+    others: frozenset[str] = frozenset()
+    """Other nodes that were taken out of service in the same way meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,10 @@ class Recovery:
 def fault_detection(cluster: Cluster) -> Detection:
     if cluster.platform.name == "standalone":
         raise NotApplicable("a standalone machine has no scheduler to take it out of service")
-    controls = controls_for(cluster)
-    node, fault = controls.choose_node(), fault_for(cluster.config.drills, cluster.run.id)
+    controls, fault = controls_for(cluster), fault_for(cluster.config.drills, cluster.run.id)
+    node = controls.choose_node()
+    if controls.run(node, _IDENTITY).text("reading its name").strip() in on_own_machines(cluster, _IDENTITY):
+        raise Unobservable(f"{node} runs the audit or is its login node, which the provider might reboot")
     controls.run(node, controls.privileged(fault.check)).text("the fault cannot be injected (see `drills.sudo`)")
     gpus = controls.gpus_in_job(node, controls.standings()[node].gpus)
     if obstacle := controls.obstacle(node) or (None if gpus else "a job on it sees no GPU"):
@@ -59,31 +68,31 @@ def fault_detection(cluster: Cluster) -> Detection:
     entry = Entry("script", f"synthetic fault on {node}", withdrawal)
     with cluster.run.ledger.holding(entry):
         controls.run(node, controls.privileged(fault.inject)).text("injecting the fault")
-        injected_at = time.time()
-        seconds, reaction = _watch(controls, node, fault, before[node])
+        watched = Detection(node, fault.description, time.time(), 0, None, gpus, before[node].holds, frozenset(before))
+        watched = _watch(controls, watched, fault, before)
         with suppress(Unobservable):  # the ledger tries again
             if node not in controls.standings() or controls.run(node, withdraw).ok:
                 cluster.run.ledger.release(entry)
-    return Detection(
-        node, fault.description, injected_at, seconds, reaction, gpus, before[node].holds, frozenset(before)
-    )
+    return watched
 
 
-def _watch(controls: Controls, node: str, fault: Fault, before: Standing) -> tuple[float, str | None]:
-    started = time.monotonic()
+def _watch(controls: Controls, drill: Detection, fault: Fault, before: dict[str, Standing]) -> Detection:
+    node, started = drill.node, time.monotonic()
     for _ in ticks(controls.settings.watch, longest=_POLL):
-        standing = controls.standings().get(node)
-        seconds = time.monotonic() - started
-        if standing is None:
-            return seconds, "removed from the cluster"
-        if holds := standing.holds - before.holds:
-            return seconds, ", ".join(sorted(holds))
+        now = controls.standings()
+        drill = replace(drill, seconds=time.monotonic() - started)
+        if node not in now:
+            return replace(drill, reaction=REMOVED)
+        drill = replace(drill, notes=now[node].notes - before[node].notes)
+        if holds := now[node].holds - drill.holds:
+            others = {name for name in now.keys() & before if holds <= now[name].holds - before[name].holds}
+            return replace(drill, reaction=", ".join(sorted(holds)), others=frozenset(others - {node}))
         if work := controls.other_work(node):
             raise Unobservable(f"the fault on {node} was withdrawn early, because {work}")
         if fault.renew:
             with suppress(Unobservable):  # the reaction itself may have cut us off
                 controls.run(node, controls.privileged(fault.renew))
-    return seconds, None
+    return drill
 
 
 @observed

@@ -2,19 +2,22 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TypeVar
 
-from pytest_clustermax.cluster import Cluster, observed
-from pytest_clustermax.config.hosts import LOCAL
+from pydantic import TypeAdapter
+
+from pytest_clustermax.cluster import Cluster, observed, remover
 from pytest_clustermax.facts.fact import Fact, batch_of, text_fact
 from pytest_clustermax.facts.gpu import AMD_SMI, NVIDIA_SMI
 from pytest_clustermax.facts.rdma import RDMA_PORTS
 from pytest_clustermax.facts.system import MOUNTS
 from pytest_clustermax.interrupts import ticks
 from pytest_clustermax.jobs.job import StillQueued
+from pytest_clustermax.jobs.ledger import Entry
 from pytest_clustermax.parsers.boot_state import BootState, lasting_mounts
 from pytest_clustermax.probes.drills.controls import Controls, controls_for
+from pytest_clustermax.probes.drills.own_machines import on_own_machines
 from pytest_clustermax.verdicts import NotRun, Unobservable
 
 Value = TypeVar("Value")
@@ -26,6 +29,7 @@ _ACS_BRIDGES = text_fact(
     $SUDO lspci -vvv 2>/dev/null | grep -c 'ACSCtl:.*ReqRedir+'; :""",
     lambda text: int(text) if text.strip() else None,
 )
+_REBOOTING = "rebooting-node"
 _CUT_OFF = 128  # from here on, an exit status means a signal or a lost connection, as a reboot gives
 
 
@@ -40,11 +44,11 @@ class Reboot:
 @observed
 def reboot(cluster: Cluster, limit: float) -> Reboot:
     controls, command = controls_for(cluster), cluster.config.drills.reboot_command
-    node = controls.choose_node(to_reboot=command is not None)
     if command is None:
         raise NotRun("`drills.reboot_command` is not set")
+    node = controls.choose_node()
     before = _boot_state(controls, node)
-    if before.boot_id in _own_boot_ids(cluster):
+    if before.boot_id in on_own_machines(cluster, _READ_BOOT_ID):
         raise Unobservable(f"{node} shares its kernel with the audit or its login node, so it was not rebooted")
     offered = controls.standings()[node].gpus
     usable = controls.gpus_in_job(node, offered)
@@ -54,40 +58,76 @@ def reboot(cluster: Cluster, limit: float) -> Reboot:
         if work := controls.other_work(node):
             raise Unobservable(f"{node} was not rebooted, because {work}")
         started = time.monotonic()
-        _issue(controls, node, command)
-        problem, rebooted = _wait_until_whole(controls, node, before, limit)
-        if problem and rebooted and hold:
-            cluster.run.ledger.release(hold)
-            problem += "; it was left out of service"
+        problem = _reboot_and_compare(controls, node, command, before, hold, limit)
     problem = problem or _wait_for_job(controls, node, offered, usable, started + limit - time.monotonic())
     return Reboot(node, time.monotonic() - started, problem, before)
 
 
-def _issue(controls: Controls, node: str, command: str) -> None:
+def _reboot_and_compare(
+    controls: Controls, node: str, command: str, before: BootState, hold: Entry | None, limit: float
+) -> str | None:
+    """Meanwhile the ledger holds, in place of the drain, an entry that lifts it only from a node that is whole."""
+    ledger, guard = controls.cluster.run.ledger, None
+    if hold:
+        guard = _guard(controls.cluster, node, before, hold)
+        ledger.record(guard)
+        ledger.release(hold)
+    refusal = _issue(controls, node, command)
+    problem, rebooted = (None, False) if refusal else _wait_until_whole(controls, node, before, limit)
+    if hold and guard:
+        if problem and rebooted:
+            problem += "; it was left out of service"
+        else:
+            ledger.record(hold)
+        ledger.release(guard)
+    if refusal:
+        raise Unobservable(f"`drills.reboot_command` failed (see `drills.sudo`): {refusal}")
+    return problem
+
+
+def _guard(cluster: Cluster, node: str, before: BootState, hold: Entry) -> Entry:
+    state = TypeAdapter(BootState).dump_python(before, mode="json")
+    details = {"platform": cluster.platform.name, "node": node, "before": state, "hold": asdict(hold)}
+    return Entry(_REBOOTING, f"{hold.name} during its reboot", details)
+
+
+@remover(_REBOOTING)
+def _lift_if_whole(cluster: Cluster, guard: Entry) -> None:
+    controls, node = controls_for(cluster.on(guard.details["platform"])), guard.details["node"]
+    standing = controls.standings().get(node)
+    if standing and standing.holds and not standing.in_service:  # otherwise someone has put it back
+        problem, _ = _compare(controls, node, TypeAdapter(BootState).validate_python(guard.details["before"]))
+        if problem:
+            raise Unobservable(f"it stays out of service, because {problem}")
+    cluster.run.ledger.remove(Entry(**guard.details["hold"]))
+
+
+def _issue(controls: Controls, node: str, command: str) -> str | None:
+    """Why the command was refused."""
     output = None
     with suppress(Unobservable):  # the reboot may end the connection
         output = controls.run(node, controls.privileged(command))
-    if output and not output.timed_out and 0 < output.status < _CUT_OFF:
-        raise Unobservable(f"`drills.reboot_command` failed (see `drills.sudo`): {output.problem}")
+    return output.problem if output and not output.timed_out and 0 < output.status < _CUT_OFF else None
 
 
 def _wait_until_whole(controls: Controls, node: str, before: BootState, limit: float) -> tuple[str | None, bool]:
-    """What is wrong at the end, and whether the node went down at all."""
-    problem, rebooted = None, True
     for _ in ticks(limit, first=1, longest=10):
-        try:
-            now = _boot_state(controls, node)
-        except Unobservable as reason:
-            problem, rebooted = f"it does not answer ({reason})", True
-            continue
-        rebooted = now.boot_id != before.boot_id
-        losses = now.losses_since(before)
-        if rebooted and not losses:
-            return None, True
-        problem = (
-            f"it came back with {', '.join(losses)}" if rebooted else "its boot id is the same, so it did not reboot"
-        )
+        problem, rebooted = _compare(controls, node, before)
+        if problem is None:
+            break
     return problem, rebooted
+
+
+def _compare(controls: Controls, node: str, before: BootState) -> tuple[str | None, bool]:
+    """What is wrong now, and whether the node went down at all."""
+    try:
+        now = _boot_state(controls, node)
+    except Unobservable as reason:
+        return f"it does not answer ({reason})", True
+    if now.boot_id == before.boot_id:
+        return "its boot id is the same, so it did not reboot", False
+    losses = now.losses_since(before)
+    return f"it came back with {', '.join(losses)}" if losses else None, True
 
 
 def _wait_for_job(controls: Controls, node: str, offered: int, usable: int, limit: float) -> str | None:
@@ -125,8 +165,3 @@ def _boot_state(controls: Controls, node: str) -> BootState:
         mounts=lasting_mounts(read(MOUNTS)),
         acs_bridges=read(_ACS_BRIDGES),
     )
-
-
-def _own_boot_ids(cluster: Cluster) -> set[str]:
-    addresses = {LOCAL, cluster.config.slurm.login if cluster.config.slurm else LOCAL}
-    return {cluster.run.hosts.transport(address).run(_READ_BOOT_ID).stdout.strip() for address in addresses}

@@ -1,6 +1,7 @@
 """What the drills' controls make of answers that the lab's releases do not give."""
 
 import os
+import re
 import subprocess
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -8,7 +9,10 @@ from unittest.mock import MagicMock
 import pytest
 
 from pytest_clustermax.config.drills import Drills
-from pytest_clustermax.probes.drills.controls import KubernetesControls, SlurmControls, StandaloneControls
+from pytest_clustermax.probes.drills.controls.kubernetes import KubernetesControls
+from pytest_clustermax.probes.drills.controls.slurm import SlurmControls
+from pytest_clustermax.probes.drills.controls.standalone import StandaloneControls
+from pytest_clustermax.probes.drills.fault_drill import fault_detection
 from pytest_clustermax.probes.drills.reboot_drill import reboot
 from pytest_clustermax.transport.base import Output
 from pytest_clustermax.verdicts import Unobservable
@@ -60,7 +64,7 @@ def on_made_up_node(controls, directory, command_line="/usr/local/bin/k3s\0agent
     tools = f"uname() {{ echo metal1; }}; hostname() {{ echo 10.0.0.1; }}; getent() {{ {getent}; }}\n"
 
     def run(node, script):
-        script = tools + script.replace("/proc/", f"{directory}/")
+        script = tools + re.sub(" /(proc/)?(?=[\\[a-z])(?!dev)", f" {directory}/", script)
         return Output(0, subprocess.check_output(["sh", "-c", script], text=True))
 
     controls.run = run
@@ -73,10 +77,13 @@ def on_made_up_node(controls, directory, command_line="/usr/local/bin/k3s\0agent
         ("/usr/local/bin/k3s server\0\0", True),
         ("/usr/bin/rke2\0server\0", True),
         ("/usr/bin/rke2\0agent\0--server\0x", False),
+        ("/usr/sbin/slurmctld\0-D\0", True),
+        ("kube-apiserver\0--secure-port=443\0", True),
+        ("etcdctl\0watch\0", False),
         ("grep\0k3s server\0", False),
     ],
 )
-def test_a_k3s_or_rke2_server_is_known_by_its_process(cluster, tmp_path, command_line, refused):
+def test_a_server_is_known_by_its_process(cluster, tmp_path, command_line, refused):
     assert bool(on_made_up_node(StandaloneControls(cluster), tmp_path, command_line).control_role("gpu01")) == refused
 
 
@@ -105,12 +112,66 @@ def test_slurms_own_servers_are_known_by_any_name(cluster, tmp_path, setting, va
     assert bool(on_made_up_node(SlurmControls(cluster), tmp_path).control_role("gpu01")) == refused
 
 
-def test_the_reboot_refuses_a_server_that_a_fault_drill_may_use(cluster, tmp_path, monkeypatch):
-    cluster.config.drills = Drills(nodes="gpu01", reboot_command="true")
+@pytest.mark.parametrize(
+    ("path", "text", "refused"),
+    [
+        ("etc/rancher/k3s/k3s.yaml", "", True),
+        ("etc/rancher/k3s/config.yaml", "", False),
+        ("net/tcp6", f"   0: {'0' * 32}:192B {'0' * 32}:0000 0A 0", True),
+        ("net/tcp", "  12: 0100000A:094C 00000000:0000 0A 0", True),
+        ("net/tcp", "   0: 0100007F:192B 00000000:0000 0A 0", False),
+        ("net/tcp6", f"   0: {'0' * 24}01000000:192B {'0' * 32}:0000 0A 0", False),
+        ("net/tcp", "   0: 0100000A:9C40 0200000A:192B 01 0", False),
+    ],
+)
+def test_under_hidepid_a_server_is_known_by_its_files_and_ports(cluster, tmp_path, path, text, refused):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text(text + "\n")
+    assert bool(on_made_up_node(StandaloneControls(cluster), tmp_path, "sh").control_role("gpu01")) == refused
+
+
+@pytest.mark.parametrize(("drill", "arguments"), [(reboot, [1]), (fault_detection, [])])
+def test_every_drill_refuses_a_server(cluster, tmp_path, monkeypatch, drill, arguments):
+    cluster.config.drills = Drills(nodes="gpu01", reboot_command="true", method="dcgm")
     cluster.nodes = cluster.workers = [SimpleNamespace(name="gpu01")]
     controls = on_made_up_node(StandaloneControls(cluster), tmp_path, "k3s server")
     controls.other_work = lambda node: None
-    monkeypatch.setattr("pytest_clustermax.probes.drills.reboot_drill.controls_for", lambda cluster: controls)
-    assert controls.choose_node() == "gpu01"
-    with pytest.raises(Unobservable, match="gpu01: it is a k3s or RKE2 server"):
-        reboot.__wrapped__(cluster, 1)
+    monkeypatch.setattr(f"{drill.__module__}.controls_for", lambda cluster: controls)
+    with pytest.raises(Unobservable, match="gpu01: it runs k3s server"):
+        drill.__wrapped__(cluster, *arguments)
+
+
+@pytest.fixture
+def watched(cluster, monkeypatch):
+    """Controls on which a fault drill can start."""
+    cluster.config.drills = Drills(nodes="gpu01", method="dcgm")
+    controls = MagicMock(settings=cluster.config.drills)
+    controls.choose_node.return_value, controls.run.return_value = "gpu01", Output(0, "gpu01 boot\n")
+    controls.obstacle.return_value = controls.other_work.return_value = None
+    monkeypatch.setattr(f"{fault_detection.__module__}.controls_for", lambda cluster: controls)
+    return controls
+
+
+def test_no_fault_is_injected_where_the_audit_runs(cluster, watched):
+    cluster.run.hosts.transport().run.return_value = Output(0, "gpu01 boot\n")
+    with pytest.raises(Unobservable, match="runs the audit"):
+        fault_detection.__wrapped__(cluster)
+    assert watched.run.call_count == 1
+
+
+def test_what_is_new_on_the_node_and_on_the_others_is_kept(cluster, watched):
+    def nodes(*taints, reason="NoFault"):
+        status = {"conditions": [{"type": "Gpu", "status": "True", "reason": reason}]}
+        cluster.kubernetes.kube.api.items.return_value = [
+            {"metadata": {"name": f"gpu0{n}"}, "spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}
+            | {"status": status}
+            for n, key in enumerate(taints, 1)
+        ]
+        return KubernetesControls(cluster).standings()
+
+    cluster.kubernetes.workspace.settings.node_selector = {}
+    before = nodes("old", "old", "new")
+    watched.standings.side_effect = [before, before, nodes("new", "new", "new", reason="Xid48"), {}]
+    drill = fault_detection.__wrapped__(cluster)
+    assert (drill.reaction, drill.others) == ("tainted new", {"gpu02"})
+    assert drill.notes == {"taint new=", "condition Gpu=True Xid48"}

@@ -1,6 +1,7 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
@@ -9,7 +10,9 @@ from pytest_clustermax.config.drills import Drills
 from pytest_clustermax.jobs import cordon
 from pytest_clustermax.parsers.boot_state import BootState, lasting_mounts
 from pytest_clustermax.parsers.hardware import mounts
+from pytest_clustermax.probes.drills import reboot_drill
 from pytest_clustermax.probes.drills.fault_drill import Detection, Recovery, fault_detection, fault_recovery
+from pytest_clustermax.probes.drills.reactions import REMOVED
 from tests.harness import grade, h100_node, live_cluster, recorded, start_audit
 from tests.harness.grading import grade_on
 from tests.harness.recorded import rdma_files
@@ -144,6 +147,23 @@ def test_a_node_that_is_broken_or_that_another_has_drained_is_not_resumed(slurm_
     assert state_of(slurm_lab, "gpu04").endswith(reason)
 
 
+def test_after_an_interrupt_the_drain_is_lifted_only_from_a_whole_node(slurm_lab, gpu04, monkeypatch):
+    drills.slurm_operator(slurm_lab)
+    for path, text in rdma_files(1).items():
+        slurm_lab.plant(gpu04, path, text)
+    port = "/sys/class/infiniband/mlx5_0/ports/1/state"
+    drills.rebootable(slurm_lab, gpu04, f"echo '1: DOWN' >{port}")
+    monkeypatch.setattr(reboot_drill, "ticks", Mock(side_effect=KeyboardInterrupt))
+    with live_cluster(slurm_lab.config(drills=settings("gpu04", sudo=True)), disruptive=True) as cluster:
+        with pytest.raises(KeyboardInterrupt):
+            grade_on(cluster, REBOOT)
+        (leftover,) = cluster.run.ledger.sweep()
+        assert "it stays out of service, because it came back with no port" in leftover
+        assert state_of(slurm_lab, "gpu04").endswith("reboot drill")
+        gpu04.write(port, "4: ACTIVE")
+    assert state_of(slurm_lab, "gpu04").startswith("idle")
+
+
 def test_standalone_reboots(slurm_lab, gpu04):
     def result(id=REBOOT, thresholds=None, **changes):
         config = slurm_lab.standalone_config("gpu04", drills=settings("gpu04", **changes), thresholds=thresholds)
@@ -230,6 +250,18 @@ DRAINED = Detection("gpu01", "a fault", 0, 30, "drained", 4, frozenset(), frozen
         (replace(DRAINED, reaction="tainted ToBeDeletedByClusterAutoscaler"), "unknown"),
         (replace(DRAINED, reaction="tainted karpenter.sh/disrupted"), "unknown"),
         (replace(DRAINED, reaction="cordoned, tainted karpenter.sh/disruption"), "unknown"),
+        (replace(DRAINED, reaction="cordoned"), "pass"),
+        (replace(DRAINED, reaction="cordoned", others=frozenset({"gpu02"})), "unknown"),
+        (replace(DRAINED, reaction="cordoned", notes=frozenset({"label gpu-driver-upgrade-state=due"})), "unknown"),
+        (replace(DRAINED, reaction="drained (kernel upgrade)"), "unknown"),
+        (replace(DRAINED, reaction="fail (maintenance)"), "unknown"),
+        (replace(DRAINED, reaction="drained (maintenance after Xid48)"), "pass"),
+        (replace(DRAINED, reaction="drained (Epilog error)"), "unknown"),
+        (replace(DRAINED, reaction="tainted example.com/default-gpu-pool"), "unknown"),
+        (replace(DRAINED, reaction="tainted example.com/gpu_unhealthy"), "pass"),
+        (replace(DRAINED, reaction="tainted example.com/out", notes=frozenset({"condition GpuXidSeen=True"})), "pass"),
+        (replace(DRAINED, reaction=REMOVED), "unknown"),
+        (replace(DRAINED, reaction=REMOVED, notes=frozenset({"condition GPUECCError=True"})), "pass"),
     ],
 )
 def test_the_two_minutes(drill, verdict):
