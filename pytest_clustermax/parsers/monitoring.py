@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +47,16 @@ class Route:
     receiver: str
     integrations: tuple[str, ...]
     group_wait: float
+
+
+@dataclass(frozen=True)
+class Notifications:
+    succeeded: float
+    failed: float
+    """Attempts."""
+    unfinished: float
+    by_receiver: bool
+    """Otherwise all receivers with the same kind of integration are counted together."""
 
 
 @dataclass(frozen=True)
@@ -100,18 +111,26 @@ def alert_rules(body: str) -> list[Rule]:
 
 def routes(status: str, labels: Mapping[str, str]) -> list[Route]:
     """Where Alertmanager would send an alert with these labels, from its /api/v2/status."""
+    kinds = integrations(status)
+    return [
+        Route(leaf["receiver"], kinds[leaf["receiver"]], _duration(leaf.get("group_wait", "30s")))
+        for leaf in _leaves(_configuration(status)["route"], labels)
+    ]
+
+
+def integrations(status: str) -> dict[str, tuple[str, ...]]:
+    """Those of each receiver."""
+    return {
+        receiver["name"]: tuple(key.removesuffix("_configs") for key in receiver if key.endswith("_configs"))
+        for receiver in _configuration(status)["receivers"]
+    }
+
+
+def _configuration(status: str) -> Any:
     try:
-        config = yaml.safe_load(json.loads(status)["config"]["original"])
+        return yaml.safe_load(json.loads(status)["config"]["original"])
     except yaml.YAMLError:
         raise ValueError("its configuration is not YAML") from None
-    integrations = {
-        receiver["name"]: tuple(key.removesuffix("_configs") for key in receiver if key.endswith("_configs"))
-        for receiver in config["receivers"]
-    }
-    return [
-        Route(leaf["receiver"], integrations[leaf["receiver"]], _duration(leaf.get("group_wait", "30s")))
-        for leaf in _leaves(config["route"], labels)
-    ]
 
 
 def _leaves(route: dict[str, Any], labels: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -142,18 +161,28 @@ def _duration(text: str) -> float:
     return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(ms|[smhd])", text))
 
 
-def notifications(exposition: str, route: Route) -> tuple[float, float]:
-    """How many of Alertmanager's requests for a route's integrations have succeeded and failed."""
+def notifications(exposition: str, route: Route) -> Notifications:
+    """Alertmanager's counters for a route's integrations."""
     from prometheus_client.parser import text_string_to_metric_families
 
-    counts = {"alertmanager_notification_requests_total": 0.0, "alertmanager_notification_requests_failed_total": 0.0}
+    counts: dict[str, float] = defaultdict(float)
+    by_receiver = False
     for family in text_string_to_metric_families(exposition):
         for sample in family.samples:
             ours = sample.labels.get("receiver_name", route.receiver) == route.receiver
-            if sample.name in counts and ours and sample.labels.get("integration") in route.integrations:
-                counts[sample.name] += sample.value
-    tried, failed = counts.values()
-    return tried - failed, failed
+            if ours and sample.labels.get("integration") in route.integrations:
+                counts[sample.name.removeprefix("alertmanager_")] += sample.value
+                by_receiver |= "receiver_name" in sample.labels
+    failed = counts["notification_requests_failed_total"]
+    succeeded = counts["notification_requests_total"] - failed
+    unfinished = counts["notifications_total"] - counts["notifications_failed_total"] - succeeded
+    return Notifications(succeeded, failed, unfinished, by_receiver)
+
+
+def receivers_in_use(alerts: str, apart_from: str) -> set[str]:
+    """Where the alerts of /api/v2/alerts go, except the one with this name."""
+    others = [alert for alert in json.loads(alerts) if alert["labels"].get("alertname") != apart_from]
+    return {receiver["name"] for alert in others for receiver in alert["receivers"]}
 
 
 def data_sources(settings: str) -> dict[str | None, str]:

@@ -96,7 +96,8 @@ def test_alert_delivery(cluster: Cluster, findings: Findings, thresholds: Thresh
     """An alert reaches a receiver.
 
     A labelled test alert is routed to `monitoring.test_receiver` alone, and Alertmanager counts a successful
-    delivery within five minutes. An alert that would reach any other receiver is not sent.
+    delivery within five minutes. An alert that would reach any other receiver is not sent. It is unknown while other
+    alerts are firing whose deliveries Alertmanager counts together with this one's.
     """
     wanted = cluster.config.monitoring.test_receiver
     if not wanted:
@@ -113,5 +114,11 @@ def test_alert_delivery(cluster: Cluster, findings: Findings, thresholds: Thresh
     )
     if delivery.failed:
         raise Unobservable(f"Alertmanager counts both deliveries and failures; check that {wanted} got the alert")
+    if delivery.rivals:
+        raise Unobservable(
+            f"a delivery was counted, but other alerts go to {', '.join(delivery.rivals)}; check that {wanted} got ours"
+        )
+    if delivery.unfinished > 0:
+        raise Unobservable(f"one delivery was counted and another has not ended; check that {wanted} got the alert")
     findings.measure("delivery_time", delivery.seconds, "s")
     findings.note(f"delivered to {wanted} by {', '.join(delivery.routes[0].integrations)}")

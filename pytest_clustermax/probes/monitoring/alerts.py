@@ -12,7 +12,7 @@ from pytest_clustermax.interrupts import ticks
 from pytest_clustermax.kube.api import NotFound
 from pytest_clustermax.parsers import monitoring as parse
 from pytest_clustermax.parsers import promql
-from pytest_clustermax.parsers.monitoring import Route, Rule
+from pytest_clustermax.parsers.monitoring import Notifications, Route, Rule
 from pytest_clustermax.probes.monitoring import metrics
 from pytest_clustermax.probes.monitoring.client import Client
 from pytest_clustermax.probes.monitoring.discovery import client
@@ -30,6 +30,9 @@ class Delivery:
     succeeded: float = 0
     failed: float = 0
     seconds: float = 0
+    unfinished: float = 0
+    rivals: tuple[str, ...] = ()
+    """Receivers of other alerts whose deliveries the same counters count."""
 
 
 @observed
@@ -77,25 +80,41 @@ def send_test_alert(cluster: Cluster, limit: float) -> Delivery:
     settings, manager = cluster.config.monitoring, client(cluster, "alertmanager")
     name = cluster.new_name("test-alert")
     labels = {**settings.test_labels, "alertname": name, "clustermax_test": "true"}
-    routes = manager.get("/api/v2/status", lambda status: parse.routes(status, labels))
+    routes, kinds = manager.get("/api/v2/status", lambda body: (parse.routes(body, labels), parse.integrations(body)))
     if {route.receiver for route in routes} != {settings.test_receiver} or not routes[0].integrations:
         return Delivery(routes)
 
-    def counts() -> tuple[float, float]:
-        return manager.get("/metrics", lambda text: parse.notifications(text, routes[0]))
+    route = routes[0]
+
+    def counts() -> Notifications:
+        return manager.get("/metrics", lambda text: parse.notifications(text, route))
+
+    def in_use() -> set[str]:
+        return manager.get(
+            _ALERTS, lambda body: parse.receivers_in_use(body, name), silenced="false", inhibited="false"
+        )
 
     alert = {"labels": labels, "annotations": {"summary": "Test alert from pytest-clustermax. No action is needed."}}
-    before, result, posted = counts(), Delivery(routes, sent=True), time.monotonic()
+    before, used, result, posted = counts(), in_use(), Delivery(routes, sent=True), time.monotonic()
+    alike = {receiver for receiver, own in kinds.items() if set(own) & set(route.integrations)}
     manager.request(_ALERTS, body=[alert])
     try:
         for elapsed in ticks(limit):
             if _held(manager, name)["state"] == "suppressed":
                 return replace(result, suppressed=True)
             latest = counts()
-            if time.monotonic() - posted < routes[0].group_wait:  # whatever was sent so far was for other alerts
+            if time.monotonic() - posted < route.group_wait:  # whatever was sent so far was for other alerts
                 before = latest
-            result = replace(result, succeeded=latest[0] - before[0], failed=latest[1] - before[1], seconds=elapsed)
-            if result.succeeded >= len(routes[0].integrations):
+            used |= in_use()
+            result = replace(
+                result,
+                succeeded=latest.succeeded - before.succeeded,
+                failed=latest.failed - before.failed,
+                unfinished=latest.unfinished - before.unfinished,
+                rivals=tuple(sorted(used & ({route.receiver} if latest.by_receiver else alike))),
+                seconds=elapsed,
+            )
+            if result.succeeded >= len(route.integrations) and (result.unfinished <= 0 or result.failed):
                 break
         return result
     finally:

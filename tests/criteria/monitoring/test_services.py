@@ -3,11 +3,13 @@
 import base64
 import json
 import subprocess
+import threading
 import time
 from contextlib import ExitStack
 from datetime import date
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from pydantic import ValidationError
@@ -19,7 +21,9 @@ from pytest_clustermax.facts.system import PCI_DEVICES, VIRTUALIZATION
 from pytest_clustermax.jobs.job import JobResult, Task
 from pytest_clustermax.jobs.runner import Jobs
 from pytest_clustermax.parsers import promql
+from pytest_clustermax.parsers.monitoring import Route
 from pytest_clustermax.probes.monitoring import isolation
+from pytest_clustermax.probes.monitoring.alerts import Delivery, send_test_alert
 from pytest_clustermax.transport.base import Output
 from tests.criteria.common.test_fabric_ports import NVSWITCH_MANAGEMENT
 from tests.harness import h100_node, nodes_with, recorded, shared
@@ -40,6 +44,7 @@ from tests.lab.monitoring import (
 
 pytestmark = pytest.mark.xdist_group("monitoring-services")
 
+DELIVERY = "monitoring.alert-delivery"
 TOKEN = "tenant-token-123456"
 RULES = {
     "Xid": "DCGM_FI_DEV_XID_ERRORS > 0 and DCGM_FI_DEV_XID_ERRORS != 1",
@@ -366,6 +371,37 @@ def test_alert_delivery(check, services):
     )
     deliver("fail", "not delivered to broken", "broken", "broken", seconds=0.5)
     assert "clustermax" not in get(f"http://{services.alertmanager}/api/v2/alerts")
+
+
+def test_another_alerts_delivery_is_not_taken_for_ours(tmp_path):
+    def receive(path, headers, body):
+        if path == "/stuck":  # while ours hangs, another alert is delivered
+            other = json.dumps([{"labels": {"alertname": "Other"}}]).encode()
+            post = Request(f"http://{address}/api/v2/alerts", other, {"Content-Type": "application/json"})
+            build_opener(ProxyHandler({})).open(post, timeout=30).close()
+            done.wait(60)
+        return ""
+
+    done = threading.Event()
+    with web_server(receive) as hook:
+        receivers = [{"name": name, "webhook_configs": [{"url": f"http://{hook}/{name}"}]} for name in ("ops", "stuck")]
+        ours = {"matchers": ['clustermax_test="true"'], "receiver": "stuck"}
+        route = {"receiver": "ops", "group_wait": "0s", "routes": [ours]}
+        with alertmanager(tmp_path / "alertmanager", {"route": route, "receivers": receivers}) as address:
+            settings = {"alertmanager": f"http://{address}", "test_receiver": "stuck"}
+            config = {"monitoring": settings, "thresholds": {DELIVERY: {"seconds": 1}}}
+            result = staged(DELIVERY, NODES, config)
+            done.set()
+    assert "other alerts go to ops" in result.summary or result.verdict == "fail"  # fail, if even that came late
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"), [({}, "pass"), ({"rivals": ("ops",)}, "unknown"), ({"unfinished": 1}, "unknown")]
+)
+def test_a_counted_delivery_must_be_ours(changes, verdict):
+    delivery = Delivery([Route("tests", ("webhook",), 30)], sent=True, succeeded=1, **changes)
+    config = {"monitoring": {"test_receiver": "tests"}}
+    assert recorded(DELIVERY, probes={(send_test_alert, 300): delivery}, config=config).verdict == verdict
 
 
 def test_slurm_jobs(check):
