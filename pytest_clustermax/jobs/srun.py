@@ -16,6 +16,13 @@ from pytest_clustermax.verdicts import Unobservable
 _START_UP = 60  # prolog and launch
 _FIRST_WAIT = 5  # seconds in the queue before asking why
 _QUEUED = re.compile("Requested nodes are busy|queued and waiting|not available \\(down, drained|Immediate execution")
+# Slurm's words when its controller is too busy to answer, or the allocation came just as --immediate ran out.
+_HICCUP = re.compile(
+    "Unable to (allocate resources|confirm allocation for job|create step for job)"
+    ".*(Socket timed out|Zero Bytes were|temporarily unavailable|Unable to contact slurm)"
+    "|Unable to create step for job.*(busy|temporarily disabled|[Pp]rolog)"
+)
+_ATTEMPTS = 3
 _ALLOCATED = re.compile("has been allocated resources|Granted job allocation")
 
 
@@ -61,20 +68,27 @@ class Srun:
         wait = math.ceil(self._slurm.patience(pinned, self._run.timeouts.queue) if wait is None else wait)
         limit = seconds + _START_UP + (self._run.timeouts.queue if self._slurm.may_power_up(nodes) else 0)
         for patience in [_FIRST_WAIT, wait - _FIRST_WAIT] if wait > 2 * _FIRST_WAIT else [wait]:
-            name = self._run.new_name(program)
-            options = self._slurm.job_options(name, seconds + _START_UP, nodes, gpus)
-            command = shlex.join([program, f"--immediate={max(patience, 2)}", *options, *words])
-            entry = slurm_queue.job_entry(name)
-            with self._run.ledger.holding(entry):
-                output = self._slurm.run(f"printf %s {shlex.quote(stdin)} | {command}", patience + limit)
-                if output.ok or output.missing:
-                    self._run.ledger.release(entry)
+            for _ in range(_ATTEMPTS):
+                name = self._run.new_name(program)
+                options = self._slurm.job_options(name, seconds + _START_UP, nodes, gpus)
+                command = shlex.join([program, f"--immediate={max(patience, 2)}", *options, *words])
+                output = self._as_job(name, f"printf %s {shlex.quote(stdin)} | {command}", patience + limit)
+                if output.ok or not _HICCUP.search(output.stderr):  # after a hiccup, no task has run
+                    break
             if output.ok or _ALLOCATED.search(output.stderr) or not _QUEUED.search(output.stderr):
                 return output
             self._refuse_if_hopeless(name, pinned)
         if in_full:
             self._slurm.note_still_queued(pinned)
         raise StillQueued(f"the job was still queued behind other work after {wait} s; see `timeouts.queue`")
+
+    def _as_job(self, name: str, script: str, timeout: float) -> Output:
+        entry = slurm_queue.job_entry(name)
+        with self._run.ledger.holding(entry):
+            output = self._slurm.run(script, timeout)
+            if output.ok or output.missing:
+                self._run.ledger.release(entry)
+        return output
 
     def _refuse_if_hopeless(self, name: str, nodes: Sequence[str]) -> None:
         listing = self._slurm.run(f"{slurm_queue.list_command(name)} -t all")

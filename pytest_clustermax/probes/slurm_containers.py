@@ -17,6 +17,7 @@ from pytest_clustermax.verdicts import Unobservable
 
 Runtime = Literal["pyxis", "enroot", "apptainer", "docker"]
 _ROOT = 'echo "root=$(stat -c %d:%i /)"\n'
+_SLURMS_FAULT = re.compile("Unable to (allocate|confirm allocation|create step)|DUE TO (NODE|PREEMP)")
 _IMAGE_SETTINGS = {"pyxis": " or `slurm.pyxis_image`", "apptainer": " or `slurm.apptainer_image`"}
 
 
@@ -73,12 +74,12 @@ def _through_pyxis(cluster: Cluster, node: str, script: str) -> str:
     output = cluster.slurm.srun.allocate("srun", words, [node], gpus=1, seconds=seconds, stdin=_ROOT + envelope.script)
     if ran := envelope.open(output.stdout).get("node"):
         # A worker that lacks the plugin can ignore the option and run the script on the host.
-        if gpu_job(cluster, node, _ROOT).stdout.strip() in output.stdout.splitlines():
+        if gpu_job(cluster, node, _ROOT).text("reading the host's root").strip() in output.stdout.splitlines():
             return "@@ start\nthe task ran outside any container"
         return ran.stdout
     if re.search("unrecognized option.*container-image", output.stderr):
         return "@@ absent\nsrun has no --container-image option"
-    if output.timed_out or "Unable to allocate" in output.stderr:
+    if output.timed_out or _SLURMS_FAULT.search(output.stderr):
         raise JobRefused(output.problem)
     lines = output.stderr.splitlines()
     if fetching := [line for line in lines if containers.is_out_of_reach(line)]:
