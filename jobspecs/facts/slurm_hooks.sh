@@ -17,11 +17,18 @@ code_of() {
 query='dcgmi["}, ]+(diag|health[^|;&]*[ "](-c|--check))|dcgmHealthCheck|health\.Check\(|check-dcgmi'
 query="$query"'|rdci["}, ]+(diag|health)|amd[-_]smi["}, ]+(metric|bad-pages|ras|monitor)|health-checker["}, ]+run'
 
+drain='state["=, ]+(drain|down|fail)|node-mark-offline|"on_fail": *"drain"'
+
+# The argument is the kind of code, for $gpu_verdict.
 report_signs() {
-  has 'state["=, ]+(drain|down|fail)|node-mark-offline|"on_fail": *"drain"' && say drains
+  program="$program
+@@ $1 $file
+$code"
+  has "$drain" && say drains
   has 'nvidia-smi|dcgm|(amd|rocm)-smi|rdci|ibstat|dmesg|curl|wget|systemctl|kubectl|check' && say acts
-  printf '%s\n' "$code" | grep -iE "$query" | grep -qvE '\|\| *(true|:)' || return 0
+  printf '%s\n' "$code" | grep -iE "$query" | grep -qvE '^[^=]*\|\| *(true|:)' || return 0
   say queries-gpus
+  queried=1
   has '(exit|return)[ (]+[1-9$]|\|\| *exit *$|set -[a-z]*e' && say exits
   printf '%s\n' "$code" | tail -n 1 | grep -qiE "$query" && say exits
 }
@@ -75,8 +82,9 @@ read_nhc() {
   done)
   printf '%s\n' "$code" | grep -qvE '^ *(export +)?[A-Z_]+=|^ *$' || return 0
   say checks
-  { echo "$code"; cat /etc/default/nhc /etc/sysconfig/nhc; } 2>/dev/null | grep -qE '^[^#]*MARK_OFFLINE=0' || say drains
-  report_signs
+  { echo "$code"; cat /etc/default/nhc /etc/sysconfig/nhc; } 2>/dev/null | grep -qE '^[^#]*MARK_OFFLINE=0' && kind=idle || kind=nhc
+  [ $kind = idle ] || say drains
+  report_signs $kind
   queue_named_files
   for check in $(printf '%s\n' "$code" | awk '$1 ~ /^[a-z_0-9]+$/ { print $1 }' | sort -u); do
     for script in $(grep -lsE "^(function +)?$check *\(" /dev/null $(matches '/etc/nhc/scripts/*.nhc')); do
@@ -97,13 +105,13 @@ visit() {
     case $file in *nhc*.conf) return ;; esac
     say script
     code=$(code_of "$file")
-    report_signs
+    if has '^ *(def [a-z_0-9]+[(]|import [a-z_.]+$)'; then report_signs python; else report_signs script; fi
     queue_named_files
   fi
 }
 
 for hook in HealthCheckProgram Prolog Epilog; do
-  seen= waiting= count=0
+  seen= waiting= count=0 program= queried=
   for pattern in $(printf '%s\n' "$config" | sed -n "s|^$hook\(\[[0-9]*\]\)\{0,1\} *= */|/|p"); do
     for file in $(matches "$pattern"); do
       case $($SUDO ls -ldL "$file" 2>/dev/null) in -??[xs]*) say executable ;; esac
@@ -116,5 +124,7 @@ for hook in HealthCheckProgram Prolog Epilog; do
     [ $count -le 150 ] || { say unreadable; break; }
     visit
   done
+  [ -z "$queried" ] || printf '%s\n' "$program" |
+    QUERY=$(echo "$query" | tr 'A-Z' 'a-z') DRAIN=$drain awk "$gpu_verdict" | sed "s/^/$hook /"
 done
 echo end

@@ -14,7 +14,8 @@ class Hook:
 
     def files(self, *signs: str) -> list[str]:
         """Those with one of the signs: executable, missing, unreadable, binary, script, nhc, checks (NHC has some),
-        drains, acts (it examines or calls something), queries-gpus (DCGM, RDC or amd-smi) or exits (on failure)."""
+        drains, acts (it examines or calls something), queries-gpus (DCGM, RDC or amd-smi), exits (on some failure),
+        gpu-drains or gpu-exits (depending on such a query's result)."""
         return list(dict.fromkeys(file for sign, file in self.signs if sign in signs))
 
     @property
@@ -23,10 +24,16 @@ class Hook:
 
     @property
     def drains_on_gpu_fault(self) -> str | None:
-        """The file that asks for GPU health, if a failure there drains the node."""
+        """The file in which a GPU query's result decides on a drain."""
+        # Slurm drains a node whose prolog or epilog fails, and ignores the health program's exit status.
+        deciding = self.files("gpu-drains") + ([] if self.name == HEALTH_PROGRAM else self.files("gpu-exits"))
+        return deciding[0] if deciding else None
+
+    @property
+    def may_drain_on_gpu_fault(self) -> str | None:
+        """The file that asks for GPU health, if the hook can drain the node at all."""
         queries = self.files("queries-gpus")
         if not self.files("drains"):
-            # Slurm drains a node whose prolog or epilog fails, and ignores the health program's exit status.
             queries = [file for file in queries if self.name != HEALTH_PROGRAM and file in self.files("exits")]
         return queries[0] if queries else None
 

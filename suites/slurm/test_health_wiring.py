@@ -2,6 +2,7 @@
 
 from pytest_clustermax.api import Cluster, Findings, NeedsAnswer, Slurm, Thresholds, Unobservable, criterion
 from pytest_clustermax.facts.slurm_hooks import SLURM_HOOKS
+from pytest_clustermax.parsers.slurm import Outage
 from pytest_clustermax.parsers.slurm_hooks import Hook
 from pytest_clustermax.probes.slurm_flavour import FLAVOUR_FACTS, SOPERATOR, SUNK, flavour, operator_checks
 from pytest_clustermax.probes.slurm_settings import health_schedule, outages
@@ -72,8 +73,9 @@ def test_dcgm_healthcheck(cluster: Cluster, slurm: Slurm, findings: Findings) ->
     """GPU health results reach the scheduler.
 
     On every worker, the periodic health program, the prolog, the epilog or a file that one of them names asks DCGM
-    for health or diagnostics (RDC or amd-smi on AMD), and drains the node on failure. Comments do not count. The
-    scripts are read, not run.
+    for health or diagnostics (RDC or amd-smi on AMD), and a drain or a failing prolog or epilog depends on the
+    answer. The scripts are read, not run: comments do not count, and where they ask and can drain but the one is not
+    seen to lead to the other, it is unknown.
     """
     periodic = health_schedule(slurm).periodic
     for node in cluster.workers:
@@ -82,8 +84,10 @@ def test_dcgm_healthcheck(cluster: Cluster, slurm: Slurm, findings: Findings) ->
             hooks = [*([found.health] if periodic else []), found.prolog, found.epilog]
             hooks = [hook for hook in hooks if hook.files("executable") or hook.opaque]
             if wired := next((hook for hook in hooks if hook.drains_on_gpu_fault), None):
-                findings.note(f"{wired.name} checks the GPUs in {wired.drains_on_gpu_fault}")
+                findings.note(f"{wired.name} acts on the GPUs' health in {wired.drains_on_gpu_fault}")
                 continue
+            if unsure := [file for hook in hooks if (file := hook.may_drain_on_gpu_fault)]:
+                raise Unobservable(f"{unsure[0]} asks for GPU health, but no drain is seen to depend on the answer")
             if opaque := [file for hook in hooks for file in hook.opaque]:
                 raise Unobservable(f"{opaque[0]} is not text that the user can read; allow `ssh.sudo` or ask for it")
             if operator := flavour(cluster):
@@ -111,14 +115,10 @@ def test_auto_remediation(cluster: Cluster, slurm: Slurm, findings: Findings, th
     """
     settings = slurm.configuration
     findings.require(settings["JobRequeue"] == "1", "JobRequeue=0, so a job on a failed node is lost")
-    for outage in outages(slurm):
-        if not outage.planned:
-            with findings.on(outage.node):
-                if outage.hours is None:
-                    raise Unobservable(f"Slurm does not say since when it is out of service ({outage.reason})")
-                limit = thresholds["down_hours"]
-                assert outage.hours <= limit, f"out of service for {outage.hours:.0f} h ({outage.reason})"
-                findings.note(f"out of service for less than {limit:g} h")
+    out = {outage.node: outage for outage in outages(slurm)}
+    for node in slurm.nodes:
+        with findings.on(node.name):
+            findings.note(_standing(out.get(node.name), thresholds["down_hours"]))
     with findings.on(part="repair"):
         if settings["RebootProgram"].rpartition("/")[2] not in ("(null)", "true", "false"):
             findings.note(f"RebootProgram is {settings['RebootProgram']}, and jobs may requeue")
@@ -126,3 +126,14 @@ def test_auto_remediation(cluster: Cluster, slurm: Slurm, findings: Findings, th
             findings.note(f"{operator} manages the nodes, and jobs may requeue")
         else:
             raise NeedsAnswer("no working RebootProgram is set; show the automation that repairs or replaces nodes")
+
+
+def _standing(outage: Outage | None, limit: float) -> str:
+    if outage is None:
+        return "neither down nor drained"
+    if outage.planned:
+        return f"out of service as planned ({outage.reason})"
+    if outage.hours is None:
+        raise Unobservable(f"Slurm does not say since when it is out of service ({outage.reason})")
+    assert outage.hours <= limit, f"out of service for {outage.hours:.0f} h ({outage.reason})"
+    return f"out of service for less than {limit:g} h"

@@ -9,7 +9,7 @@ from tests.harness.grading import grade_on
 PROGRAM, DCGM, REMEDIATION = "slurm.healthcheck-program", "slurm.dcgm-healthcheck", "slurm.auto-remediation"
 NHC = "HealthCheckProgram executable /usr/sbin/nhc\nHealthCheckProgram nhc /usr/sbin/nhc\n"
 WORKING_NHC = NHC + "".join(
-    f"HealthCheckProgram {sign} /etc/nhc/nhc.conf\n" for sign in ("checks", "drains", "queries-gpus")
+    f"HealthCheckProgram {sign} /etc/nhc/nhc.conf\n" for sign in ("checks", "drains", "queries-gpus", "gpu-drains")
 )
 DRAIN = "scontrol update nodename=$(hostname) state=drain reason=gpu"
 
@@ -80,7 +80,7 @@ def test_nhc_is_judged_by_its_configuration(slurm_lab):
     assert nodes_with("pass", program) == ["gpu01", "gpu03"]
     assert "holds no check" in message_for("gpu02", program)
     assert "MARK_OFFLINE" in message_for("gpu04", program)
-    assert nodes_with("fail", dcgm) == ["gpu02", "gpu03", "gpu04"]
+    assert (nodes_with("pass", dcgm), nodes_with("fail", dcgm)) == (["gpu01"], ["gpu02", "gpu03", "gpu04"])
 
 
 def on_record(id, hooks=WORKING_NHC, operator="", down="", **changed):
@@ -100,6 +100,8 @@ def on_record(id, hooks=WORKING_NHC, operator="", down="", **changed):
         (PROGRAM, {"hooks": NHC + "HealthCheckProgram unreadable /etc/nhc/nhc.conf\n"}, "unknown"),
         (PROGRAM, {"HealthCheckProgram": "(null)", "operator": "SUNK"}, "not_run"),
         (DCGM, {}, "pass"),
+        (DCGM, {"hooks": WORKING_NHC.replace("gpu-drains", "acts")}, "unknown"),
+        (DCGM, {"hooks": "Prolog executable /p\nProlog queries-gpus /p\nProlog exits /p\n"}, "unknown"),
         (DCGM, {"HealthCheckInterval": "0 sec"}, "fail"),
         (DCGM, {"hooks": "Prolog executable /p\nProlog binary /p\n"}, "unknown"),
         (DCGM, {"hooks": "Prolog executable /p\nProlog queries-gpus /p\n"}, "fail"),

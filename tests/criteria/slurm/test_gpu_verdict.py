@@ -1,0 +1,89 @@
+"""Whether a drain depends on the GPU query. The real fact script reads hooks in a temporary directory."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from pytest_clustermax import jobspecs
+from pytest_clustermax.parsers.slurm_hooks import hooks
+
+DRAIN = "scontrol update nodename=$(hostname) state=drain reason=gpu"
+DIAG = "dcgmi diag -r 1"
+PYTHON = f"""import subprocess
+def drain():
+    subprocess.run(["scontrol", "update", "state=drain"])
+def main():
+    result = subprocess.run({DIAG.split()!r})
+    disk = subprocess.run(["df"])
+    if WHICH.returncode:
+        drain()
+main()
+""".replace("'", '"')
+CHECKS = '[\n{\n"command": "./gpu.sh",\n"on_fail": "GPU"\n},\n{\n"command": "df",\n"on_fail": "drain"\n}\n]'
+RUNNER = {"hook": "runner ./checks.json", "gpu.sh": DIAG}
+
+DEPENDS = [
+    f"{DIAG} || {DRAIN}",
+    f"{DIAG} >/dev/null 2>&1 ||\n  {DRAIN}",
+    f"{DIAG} || {{ logger sick; {DRAIN}; }}",
+    f"if ! {DIAG}; then\n  {DRAIN}\nfi",
+    f"{DIAG}\nstatus=$?\ndf /\nif [ $status -ne 0 ]\nthen\n  {DRAIN}\nfi",
+    f'out=$(dcgmi health -c) || true\ncase "$out" in\n*Failure*) {DRAIN} ;;\nesac',
+    f"dcgmi health -c >/tmp/health.txt\ngrep -q Healthy /tmp/health.txt || {DRAIN}",
+    f"{DIAG} && exit 0\n{DRAIN}",
+    f"if {DIAG}; then\n  exit 0\nfi\n{DRAIN}",
+    f'{DIAG} || BAD=1\n[ -z "$BAD" ] || {DRAIN}',
+    f"function out\n{{\n  {DRAIN}\n}}\ngpus() {{\n  {DIAG} || return 1\n  return 0\n}}\ngpus || out",
+    {"hook": f'for check in ./checks.d/*; do\n  "$check" || {DRAIN}\ndone', "checks.d/gpu": DIAG},
+    PYTHON.replace("WHICH", "result"),
+    RUNNER | {"checks.json": CHECKS.replace("GPU", "drain")},
+]
+INDEPENDENT = [
+    f"{DIAG}\ndf / || {DRAIN}",
+    f"{DIAG} >>$LOG\ndf / >>$LOG || {DRAIN}",
+    f"{DIAG}\ndf /\n[ $? = 0 ] || {DRAIN}",
+    f"if ! {DIAG}; then\n  logger sick\nfi\nif ! df /; then\n  {DRAIN}\nfi",
+    f"dcgmi health -c || {DRAIN}",
+    f"if ! amd-smi metric --ecc; then {DRAIN}; fi",
+    f"gpus() {{\n  {DIAG} || {DRAIN}\n}}\ndf / || {DRAIN}",
+    f"gpus() {{\n  {DIAG}\n  return 0\n}}\ngpus || {DRAIN}",
+    f'out=$({DIAG})\nlogger "$out"\ndf / || {DRAIN}',
+    f"if df /; then {DIAG}; else {DRAIN}; fi",
+    PYTHON.replace("WHICH", "disk"),
+    RUNNER | {"checks.json": CHECKS},
+]
+
+
+def read(directory, hook, files, awk="awk"):
+    for name, text in ({"hook": files} if isinstance(files, str) else files).items():
+        (directory / name).parent.mkdir(exist_ok=True)
+        (directory / name).write_text(text + "\n")
+    (directory / "awk").symlink_to(shutil.which(awk) or pytest.skip(f"{awk} is not installed"))
+    script = f'scontrol() {{ echo "{hook} = {directory}/hook"; }}\n{jobspecs.read("facts/slurm_hooks.sh")}'
+    env = {"PATH": f"{directory}:{os.environ['PATH']}", "gpu_verdict": jobspecs.read("slurm/gpu_verdict.awk")}
+    return hooks(subprocess.check_output(["sh", "-c", script], env=env, text=True))
+
+
+@pytest.mark.parametrize("files", DEPENDS + INDEPENDENT, ids=range(len(DEPENDS + INDEPENDENT)))
+def test_health_programs(tmp_path, files):
+    hook = read(tmp_path, "HealthCheckProgram", files).health
+    assert hook.may_drain_on_gpu_fault
+    assert bool(hook.drains_on_gpu_fault) == (files in DEPENDS)
+
+
+@pytest.mark.parametrize(
+    ("awk", "script", "depends"),
+    [
+        ("mawk", f"{DIAG} || exit 1\nexit 0", True),
+        ("gawk", f"set -e\n{DIAG}\ndf /", True),
+        ("busybox", f"df /\n{DIAG}", True),
+        ("awk", f"{DIAG}\ndf / || exit 1", False),
+        ("awk", f"{DIAG} || exit 0\ndf /", False),
+        ("awk", f"{DIAG} | tee /var/log/diag.log", False),
+        ("awk", "set -e\ndcgmi health -c", False),
+    ],
+)
+def test_an_epilog_drains_by_failing(tmp_path, awk, script, depends):
+    assert bool(read(tmp_path, "Epilog", script, awk).epilog.drains_on_gpu_fault) == depends
