@@ -13,8 +13,10 @@ from pytest_clustermax.cluster import Cluster
 from pytest_clustermax.config.settings import Settings, UserFiles
 from pytest_clustermax.grading.evaluate import NO_OBSERVATION, collect_facts, evaluate, thresholds_for, view_for
 from pytest_clustermax.grading.findings import Findings
+from pytest_clustermax.report.heat_map import verdicts_by_node
 
 VERDICT_LOG = "CLUSTERMAX_VERDICT_LOG"
+NAMES_NODES, ONE_IN_FOUR = "names-nodes", "one-deviating-node-in-four"
 
 
 def settings_for(config, directory, answers=None, **options):
@@ -70,13 +72,21 @@ def grade_on(cluster, id, counted=True):
     assert result.summary != NO_OBSERVATION, f"{id} passes without saying what it saw"
     if counted and VERDICT_LOG in os.environ:
         with open(os.environ[VERDICT_LOG], "a") as log:
-            print(id, result.verdict.value, file=log)
+            log.writelines(f"{id} {shown}\n" for shown in (result.verdict.value, *_about_nodes(result)))
     return result
 
 
 def nodes_with(verdict, result):
     """The nodes that the result gives this verdict."""
     return sorted({node for finding in result.findings if finding.verdict == verdict for node in finding.nodes})
+
+
+def _about_nodes(result):
+    verdicts = sorted(verdict.value for verdict in verdicts_by_node(result).values())
+    if verdicts:
+        yield NAMES_NODES
+    if verdicts[:4] in (["fail", *["pass"] * 3], ["not_run", *["pass"] * 3]) and len(set(verdicts)) == 2:
+        yield ONE_IN_FOUR
 
 
 def _batches(cluster):

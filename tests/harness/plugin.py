@@ -9,19 +9,22 @@ import pytest
 
 from pytest_clustermax import catalog
 from tests.harness.audit import end_audits
-from tests.harness.grading import VERDICT_LOG
+from tests.harness.grading import NAMES_NODES, ONE_IN_FOUR, VERDICT_LOG
 from tests.lab.host import TOOLS
 from tests.lab.lab import Lab, why_unavailable
 
 LAB = "CLUSTERMAX_LAB"
 _LAB_FIXTURES = ("slurm_lab", "kubernetes_lab")
+_EVERY_NODE_SUITES = ("common", "slurm", "standalone")
+_JUDGES_A_PAIR = ("common.import-time",)
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--complete",
         action="store_true",
-        help="fail without the lab, and unless the tests show every criterion passing, failing and unable to observe",
+        help="fail without the lab, and unless the tests show every criterion passing, failing and unable to observe, "
+        "and the per-node ones naming one deviating node in four",
     )
 
 
@@ -66,6 +69,9 @@ def _untested_verdicts():
         holds = {f"{id} attested", f"{id} pass"}
         blind = {f"{id} unknown", *([f"{id} not_run"] if declared.kind == "attest" else [])}
         gaps += [max(any_of) for any_of in (holds, {f"{id} fail"}, blind) if not any_of & seen]
+        per_node = declared.suite in _EVERY_NODE_SUITES and f"{id} {NAMES_NODES}" in seen and id not in _JUDGES_A_PAIR
+        if per_node and f"{id} {ONE_IN_FOUR}" not in seen:
+            gaps.append(f"{id} {ONE_IN_FOUR}")
     return gaps
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_clustermax import catalog
 from pytest_clustermax.api import Unobservable
 from pytest_clustermax.facts.gpu import (
     AMD_SMI,
@@ -11,8 +12,10 @@ from pytest_clustermax.facts.gpu import (
     ROCM_RUNTIME,
 )
 from pytest_clustermax.facts.system import PCI_DEVICES
+from pytest_clustermax.grading.evaluate import collect_facts
 from pytest_clustermax.transport.base import Output
-from tests.harness import grade, h100_node, nodes_with, recorded, shared
+from tests.harness import grade, h100_node, live_cluster, nodes_with, recorded, shared
+from tests.harness.grading import grade_on
 from tests.harness.recorded import cpu_node, h100_xml, not_found, pci
 
 ID = "common.gpu-driver"
@@ -29,7 +32,10 @@ def test_nvidia_smi_works_but_cuda_does_not_start_on_one_node(slurm_lab):
 
 def test_a_wedged_driver_fails_its_node_and_spares_the_others(slurm_lab):
     slurm_lab.plant(slurm_lab.hosts["gpu03"], "/usr/local/bin/nvidia-smi", WEDGED, 0o755)
-    result = grade(ID, slurm_lab.config(timeouts={"command": 8}))
+    with live_cluster(slurm_lab.config(timeouts={"command": 8})) as cluster:
+        collect_facts([catalog.criteria()[id] for id in (ID, "common.user-management")], cluster)
+        result = grade_on(cluster, ID)
+        assert "gpu03" in nodes_with("pass", grade_on(cluster, "common.user-management"))
     assert nodes_with("fail", result) == ["gpu03"]
     assert "driver unresponsive" in result.summary
     assert result.nodes_examined == 4
