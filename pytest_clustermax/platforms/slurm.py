@@ -100,29 +100,39 @@ class SlurmPlatform(Platform):
 
     def _by_ssh(self, script: str, nodes: Sequence[str], timeout: float) -> Outputs:
         """With the login node's own keys and known hosts; failing that, with the user's, through the login node."""
-        chunks = [tuple(nodes[n : n + _NODES_PER_SSH_BATCH]) for n in range(0, len(nodes), _NODES_PER_SSH_BATCH)]
-        results: Outputs = {}
-        for chunk, outputs in in_parallel(
-            lambda chunk: self._ssh_from_login(script, chunk, timeout), chunks, 4
-        ).items():
-            results |= dict.fromkeys(chunk, outputs) if isinstance(outputs, Inconclusive) else outputs
+        targets = {name: name for name in nodes}
+        results = self._ssh_in_batches(script, targets, timeout)
+        untried = self.slurm.other_names() if _unresolved(results) else {}
+        while others := {name: untried[name].pop(0) for name in _unresolved(results) if untried.get(name)}:
+            targets |= others
+            results |= self._ssh_in_batches(script, others, timeout)
         login = self.slurm.settings.login
         if login != hosts.LOCAL:
             denied = [name for name in nodes if any(word in str(results[name]) for word in _MENDED_BY_TUNNEL)]
             user = "".join(login.rpartition("@")[:2])
             tunnelled = in_parallel(
-                lambda name: self.run.hosts.transport(user + name, via=login).run(script, timeout),
+                lambda name: self.run.hosts.transport(user + targets[name], via=login).run(script, timeout),
                 [name for name in denied if isinstance(results[name], Inconclusive)],
             )
             results |= {name: output for name, output in tunnelled.items() if isinstance(output, Output)}
         return results
 
-    def _ssh_from_login(self, script: str, nodes: Sequence[str], timeout: float) -> Outputs:
+    def _ssh_in_batches(self, script: str, targets: Mapping[str, str], timeout: float) -> Outputs:
+        nodes = list(targets)
+        chunks = [tuple(nodes[n : n + _NODES_PER_SSH_BATCH]) for n in range(0, len(nodes), _NODES_PER_SSH_BATCH)]
+        results: Outputs = {}
+        for chunk, outputs in in_parallel(
+            lambda chunk: self._ssh_from_login(script, {name: targets[name] for name in chunk}, timeout), chunks, 4
+        ).items():
+            results |= dict.fromkeys(chunk, outputs) if isinstance(outputs, Inconclusive) else outputs
+        return results
+
+    def _ssh_from_login(self, script: str, nodes: Mapping[str, str], timeout: float) -> Outputs:
         envelope = Envelope(script, timeout, "node")
         connect = math.ceil(min(_CONNECT_TIMEOUT, self.run.timeouts.command))
         ssh = f"ssh -T -oBatchMode=yes -oUpdateHostKeys=no -oConnectTimeout={connect} -oLogLevel=ERROR"
         batch = Batch(
-            {name: f'printf %s "$payload" | {ssh} -- {shlex.quote(name)} sh -s' for name in nodes},
+            {name: f'printf %s "$payload" | {ssh} -- {shlex.quote(to)} sh -s' for name, to in nodes.items()},
             timeout + 2 * connect,
             shared=f"payload={shlex.quote(envelope.script)}",
         )
@@ -136,6 +146,11 @@ class SlurmPlatform(Platform):
 
     def _on_login(self, script: str, nodes: Sequence[str], timeout: float) -> Mapping[str, Output | Inconclusive]:
         return in_parallel(lambda _: self.slurm.login.run(script, timeout), nodes)
+
+
+def _unresolved(results: Outputs) -> list[str]:
+    refusals = {name: result for name, result in results.items() if isinstance(result, Inconclusive)}
+    return [name for name, refusal in refusals.items() if "Could not resolve hostname" in str(refusal)]
 
 
 def _alike(nodes: Sequence[SlurmNode]) -> list[tuple[SlurmNode, ...]]:

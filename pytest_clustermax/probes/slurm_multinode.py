@@ -69,8 +69,8 @@ def ssh_attempts(cluster: Cluster) -> str:
     mates = partition_mates(cluster, 4)
     first, second, *_ = names = [node.name for node in mates]
 
-    # Slurm does not need a NodeName to resolve, so the NodeHostname is tried next.
-    targets = {node.name: dict.fromkeys([node.name, node.hostname or node.name]) for node in mates}
+    other_names = cluster.slurm.slurm.other_names()
+    targets = {name: [name, *other_names.get(name, [])] for name in names}
 
     def ssh(node: str, command: str) -> str:
         attempts = " || ".join(f"{_SSH} {shlex.quote(target)} {shlex.quote(command)}" for target in targets[node])

@@ -65,6 +65,11 @@ class Slurm:
         listed = self._parse_nodes(self.run(self.sinfo_command(self.settings.partition)))
         return {node.name: node for node in self._within_reservation(listed)}
 
+    def other_names(self) -> dict[str, list[str]]:
+        """Each node's NodeHostname and NodeAddr now, where they differ from its NodeName, which need not resolve."""
+        rows = (line.split("|") for line in self.run("sinfo -N -h -o '%N|%n|%o'").stdout.splitlines())
+        return {name: [other for other in dict.fromkeys(others) if other not in (name, "")] for name, *others in rows}
+
     def _within_reservation(self, nodes: list[SlurmNode]) -> list[SlurmNode]:
         name = self.settings.reservation
         if name is None:

@@ -17,8 +17,9 @@ from pytest_clustermax.probes.slurm_settings import partitions
 def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
     """Access to compute and storage can be restricted.
 
-    Slurm enforces associations and limits, or every open partition with workers is restricted by account or group.
-    The home file system is of a kind that honours permissions, and no user's home is world-writable.
+    Slurm enforces associations and limits, or every open partition with workers is restricted by group or account.
+    Accounts count only where associations are enforced, since otherwise anyone may name any account. The home file
+    system is of a kind that honours permissions, and no user's home is world-writable.
     """
     with findings.on(part="compute"):
         enforced = slurm.configuration["AccountingStorageEnforce"]
@@ -31,7 +32,7 @@ def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
             if unseen := holding - records.keys():
                 raise Unobservable(f"scontrol does not show partition {min(unseen)}")
             in_use = {name for name in holding if records[name]["State"] == "UP"} or holding
-            open_to_all = sorted(name for name in in_use if _admits_everyone(records[name]))
+            open_to_all = sorted(name for name in in_use if _admits_everyone(records[name], enforced))
             assert not open_to_all, (
                 f"AccountingStorageEnforce={enforced} applies no limits, and anyone may use {', '.join(open_to_all)}"
             )
@@ -43,9 +44,9 @@ def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
         findings.note(f"home is on {homes.file_system}, and none of the {homes.listed} visible is world-writable")
 
 
-def _admits_everyone(partition: dict[str, str]) -> bool:
-    allowed = (partition.get("AllowGroups", "ALL"), partition.get("AllowAccounts", "ALL"))
-    return allowed == ("ALL", "ALL") and "DenyAccounts" not in partition
+def _admits_everyone(partition: dict[str, str], enforced: str) -> bool:
+    by_account = partition.get("AllowAccounts", "ALL") != "ALL" or "DenyAccounts" in partition
+    return partition.get("AllowGroups", "ALL") == "ALL" and not (by_account and "associations" in enforced.split(","))
 
 
 @criterion(

@@ -72,6 +72,7 @@ def offer_module(lab, host, name, **variables):
 
 def make_awkward(lab, host):
     """A banner, a talkative profile that changes directory, tcsh, a German locale and a noexec /tmp."""
+    assert host.sh("LC_ALL=de_DE.UTF-8 locale decimal_point") == ",\n"
     noise = "echo 'Welcome! end'; echo fault=noise; cd /\n"
     lab.plant(host, "/etc/motd", "Authorised users only\n")
     lab.plant(host, "/etc/profile.d/noise.sh", noise + "export LC_ALL=de_DE.UTF-8 LANGUAGE=de\n")

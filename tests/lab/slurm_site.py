@@ -62,6 +62,13 @@ def reconfigure(lab, settings):
     wait_for(lambda: lab.login.run(settled).returncode == 0, "the workers")
 
 
+def reconfigure_controller(lab, settings):
+    """For lines that only slurmctld reads."""
+    conf = (HERE / "slurm.conf").read_text() + settings + "DebugFlags=NO_CONF_HASH\n"
+    lab.restart_after(lab.login, "slurmctld", "slurmctld -D", {"/etc/slurm/slurm.conf": conf})
+    wait_for(lambda: lab.login.run("sinfo -h -p gpu -o '%D %T'").stdout == "4 idle\n", "the workers")
+
+
 def adopt_ssh_sessions(lab, node):
     """Real pam_slurm_adopt. It needs PrologFlags=Contain."""
     rules = "auth required pam_permit.so\naccount required pam_slurm_adopt.so\nsession required pam_permit.so\n"

@@ -78,9 +78,10 @@ def test_a_node_is_reached_by_its_name_or_its_host_name(tmp_path, monkeypatch, r
         f'case $2 in {resolves}) exec sh -c "$3" ;; esac\necho "Could not resolve hostname $2" >&2; exit 255\n'
     )
     (tmp_path / "ssh").chmod(0o755)
-    mates = [SimpleNamespace(name=f"gpu0{n}", hostname=f"host{n}", gpus=1) for n in (1, 2)]
+    mates = [SimpleNamespace(name=f"gpu0{n}", gpus=1) for n in (1, 2)]
     monkeypatch.setattr("pytest_clustermax.probes.slurm_multinode.partition_mates", lambda cluster, most: mates)
     cluster, env = MagicMock(), {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    cluster.slurm.slurm.other_names = lambda: {"gpu01": ["host1"], "gpu02": ["host2"]}
     cluster.slurm.srun.allocate = lambda _, words, *a, **k: Output(
         0, subprocess.check_output(words, env=env, text=True)
     )

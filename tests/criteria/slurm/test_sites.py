@@ -1,5 +1,7 @@
 """Sites that are stricter than the lab's default."""
 
+import re
+
 import pytest
 
 from pytest_clustermax.facts.slurm_site import HOMES
@@ -10,8 +12,9 @@ from tests.harness import grade, live_cluster, nodes_with, recorded, shared
 from tests.harness.grading import grade_on
 from tests.lab import slurm_site
 from tests.lab.host import wait_for
+from tests.lab.slurm import ADDRESSES
 
-ASLEEP = '#!/bin/sh\n/usr/bin/sinfo "$@" | sed "/^gpu04/s/|idle|/|idle~|/"\n'
+POWER_SAVING = "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=86400\nSuspendTimeout=1\n"
 
 
 def test_a_site_with_accounts_a_qos_a_reservation_and_pam_slurm_adopt(slurm_lab):
@@ -46,16 +49,37 @@ def test_a_site_with_accounts_a_qos_a_reservation_and_pam_slurm_adopt(slurm_lab)
 
 
 def test_a_powered_down_node_is_named_and_left_asleep(slurm_lab):
-    slurm_lab.plant(slurm_lab.login, "/usr/local/bin/sinfo", ASLEEP, 0o755)
+    def state():
+        return slurm_lab.login.sh("sinfo -h -p gpu -n gpu04 -o %T").strip()
+
+    slurm_site.reconfigure_controller(slurm_lab, POWER_SAVING)
+    slurm_lab.login.sh("scontrol update nodename=gpu04 state=power_down")
+    wait_for(lambda: state() in ("idle%", "idle~"), "the node to power down")
     with live_cluster(slurm_lab.config()) as cluster:
         result = grade_on(cluster, "slurm.hca-naming")
+        probe = grade_on(cluster, "slurm.gpu-assignment")
         assert cluster.slurm.slurm.may_power_up(["gpu04"])
         assert not cluster.slurm.slurm.may_power_up(["gpu01"])
     assert nodes_with("unknown", result) == ["gpu04"]
-    assert "idle~" in result.summary
+    assert (probe.verdict, probe.nodes_unexamined) == ("pass", ["gpu04"])
+    assert re.match("gpu04 left out: idle[%~]", probe.notes[0])
+    assert state() in ("idle%", "idle~")
+
+
+def test_a_drained_node_whose_name_does_not_resolve_is_reached_by_its_address(slurm_lab):
+    login = slurm_lab.login
+    slurm_lab.undo(login, "scontrol update nodename=gpu04 nodeaddr=gpu04")
+    login.sh(f"scontrol update nodename=gpu04 nodeaddr={ADDRESSES['gpu04']}")
+    slurm_lab.drain("gpu04")
+    slurm_lab.plant(login, "/etc/hosts", login.sh("grep -v gpu04 /etc/hosts"))
+    with live_cluster(slurm_lab.config()) as cluster:
+        assert cluster.slurm.over_ssh("uname -n", "gpu04", 60).stdout == "gpu04\n"
 
 
 def test_open_partitions_and_a_world_writable_home(slurm_lab):
+    slurm_lab.undo(slurm_lab.login, "scontrol update partitionname=whole allowaccounts=ALL")
+    slurm_lab.login.sh("scontrol update partitionname=whole allowaccounts=others")
+    assert slurm_lab.login.run("srun -I60 -p whole -A others -D / true", user="tenant").returncode == 0
     slurm_lab.hide(slurm_lab.login, "/home/daemon")
     slurm_lab.hide(slurm_lab.login, "/home/exchange")
     slurm_lab.login.sh("mkdir -m 777 /home/daemon /home/exchange")
@@ -71,7 +95,8 @@ def test_open_partitions_and_a_world_writable_home(slurm_lab):
         ("associations,limits,qos,safe", "AllowGroups=ALL AllowAccounts=ALL", homes(), "pass"),
         ("associations", "AllowGroups=ALL AllowAccounts=ALL", homes(), "fail"),
         ("none", "AllowGroups=research AllowAccounts=ALL", homes(), "pass"),
-        ("none", "AllowGroups=ALL DenyAccounts=guests", homes(), "pass"),
+        ("associations", "AllowGroups=ALL DenyAccounts=guests", homes(), "pass"),
+        ("none", "AllowGroups=ALL AllowAccounts=research", homes(), "fail"),
         ("limits", "", homes("fuse.s3fs"), "fail"),
         ("limits", "", "@@ home\n", "unknown"),
     ],
