@@ -24,9 +24,17 @@ def seen_by_slurm_job(cluster: Cluster, node: str) -> VisibleGpus:
 
 @observed
 def one_gpu_pod(cluster: Cluster, dra_class: str | None) -> Task:
-    script = jobspecs.read("visible_gpus.sh")
     if dra_class is None:
-        return cluster.jobs.run(Job("one-gpu", script, gpus=1)).tasks[0]
+        return cluster.jobs.run(Job("one-gpu", jobspecs.read("visible_gpus.sh"), gpus=1)).tasks[0]
+    return _pod_with_claim(cluster, dra_class, 1)
+
+
+@observed
+def claimed_gpu_pod(cluster: Cluster, dra_class: str, node: str) -> Task:
+    return _pod_with_claim(cluster, dra_class, [node])
+
+
+def _pod_with_claim(cluster: Cluster, dra_class: str, nodes: list[str] | int) -> Task:
     platform, name = cluster.kubernetes, cluster.new_name("gpu")
     templates = platform.kube.resource("resource.k8s.io", "resourceclaimtemplates") or Resource(
         "resource.k8s.io/v1", ""
@@ -41,7 +49,7 @@ def one_gpu_pod(cluster: Cluster, dra_class: str | None) -> Task:
         }
     }
     with platform.workspace.holding(templates, template):
-        return cluster.jobs.run(Job("one-gpu", script, pod=pod)).tasks[0]
+        return cluster.jobs.run(Job("one-gpu", jobspecs.read("visible_gpus.sh"), nodes, pod=pod)).tasks[0]
 
 
 @observed

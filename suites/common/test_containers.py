@@ -4,10 +4,11 @@ from typing import get_args
 
 from pytest_clustermax.api import Cluster, Findings, Footprint, Node, Unobservable, criterion
 from pytest_clustermax.facts.gpu import GPUS
+from pytest_clustermax.jobs.job import Task
 from pytest_clustermax.kube import nodes as node_objects
 from pytest_clustermax.parsers import visible_gpus
 from pytest_clustermax.probes import trials
-from pytest_clustermax.probes.gpu_job import seen_by_pod
+from pytest_clustermax.probes.gpu_job import claimed_gpu_pod, seen_by_pod
 from pytest_clustermax.probes.gpu_software import container_on_machine, gpu_pod
 from pytest_clustermax.probes.slurm_containers import Runtime, gpu_container
 
@@ -30,12 +31,7 @@ def test_container_toolkit(cluster: Cluster, findings: Findings) -> None:
     """
     platform = cluster.platform.name
     if platform == "kubernetes" and not any(node.listed.gpus for node in cluster.workers):
-        device_class = next(iter(node_objects.dra_gpus(cluster.kubernetes.kube)), None)
-        assert device_class, "no node offers a GPU to pods"
-        name, seen = seen_by_pod(cluster, device_class)
-        with findings.on(name):
-            assert seen.gpus, f"a pod that claims a GPU sees none {seen.complaint}".strip()
-            findings.note("a pod sees the GPU that it claimed")
+        judge_claims(cluster, findings)
         return
     judge = {"kubernetes": judge_pod, "slurm": judge_slurm_runtimes, "standalone": judge_machine}[platform]
     for node in cluster.sample():
@@ -43,9 +39,29 @@ def test_container_toolkit(cluster: Cluster, findings: Findings) -> None:
             judge(cluster, node, findings)
 
 
+def judge_claims(cluster: Cluster, findings: Findings) -> None:
+    """Where only DRA offers GPUs: one pod wherever it lands, or in a sweep one on each node."""
+    published = node_objects.dra_gpus(cluster.kubernetes.kube)
+    assert published, "no node offers a GPU to pods"
+    if not cluster.settings.sweep:
+        name, seen = seen_by_pod(cluster, next(iter(published)))
+        with findings.on(name):
+            assert seen.gpus, f"a pod that claims a GPU sees none {seen.complaint}".strip()
+            findings.note("a pod sees the GPU that it claimed")
+        return
+    for node in cluster.sample():
+        with findings.on(node):
+            device_class = next((driver for driver, counts in published.items() if counts[node.name]), None)
+            assert device_class, "it offers no GPU to pods"
+            require_gpu(claimed_gpu_pod(cluster, device_class, node.name), findings)
+
+
 def judge_pod(cluster: Cluster, node: Node, findings: Findings) -> None:
     assert node.listed.gpus, "it offers no GPU to pods"
-    task = gpu_pod(cluster, node.name)
+    require_gpu(gpu_pod(cluster, node.name), findings)
+
+
+def require_gpu(task: Task, findings: Findings) -> None:
     if not task.ok:
         raise Unobservable(f"the test pod {task.problem}")
     assert gpus_in(task.log), "a pod that asks for a GPU sees none"

@@ -1,10 +1,12 @@
 import pytest
 
 from pytest_clustermax.jobs.job import Task
+from pytest_clustermax.probes.gpu_job import claimed_gpu_pod
 from pytest_clustermax.probes.gpu_software import container_on_machine, gpu_pod
 from pytest_clustermax.probes.slurm_containers import gpu_containers
 from pytest_clustermax.transport.base import Output
 from tests.harness import grade, h100_node, nodes_with, recorded
+from tests.harness.deviation import NODES, one_in_four_by
 from tests.lab import site, slurm_site
 
 ID = "common.container-toolkit"
@@ -39,6 +41,23 @@ def test_any_runtime_will_do_on_slurm(enroot, verdict):
 )
 def test_a_container_must_see_what_it_asked_for(on, probe, log, verdict):
     assert recorded(ID, h100_node(), on=on, probes={(probe, "gpu01"): Task("gpu01", 0, 0, log)}).verdict == verdict
+
+
+def test_a_sweep_claims_a_gpu_on_each_node_where_only_dra_offers_them():
+    group, driver = "resource.k8s.io", "gpu.nvidia.com"
+    evidence = {
+        ("kubernetes", "get", "/apis"): {"groups": [{"name": group, "versions": [{"version": "v1"}]}]},
+        ("kubernetes", "get", f"/apis/{group}/v1"): {"resources": [{"name": "resourceslices"}]},
+        ("kubernetes", f"resourceslices.{group}"): [
+            {"spec": {"driver": driver, "nodeName": node, "devices": [{}]}} for node in NODES
+        ],
+    }
+
+    def arguments(each):
+        pods = {(claimed_gpu_pod, driver, node): Task(node, 0, 0, log) for node, log in each(ONE_GPU, NO_GPU).items()}
+        return {"probes": pods, "evidence": evidence, "gpus": 0, "sweep": True}
+
+    one_in_four_by(ID, arguments, ["kubernetes"])
 
 
 def test_cdi_needs_no_nvidia_runtime(slurm_lab):
