@@ -18,7 +18,7 @@ def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
     """Access to compute and storage can be restricted.
 
     Slurm enforces associations and limits, or every open partition with workers is restricted by group or account.
-    Accounts count only where associations are enforced, since otherwise anyone may name any account. The home file
+    From Slurm 23.02 on, a partition's list of accounts has effect only where associations are enforced. The home file
     system is of a kind that honours permissions, and no user's home is world-writable.
     """
     with findings.on(part="compute"):
@@ -32,7 +32,7 @@ def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
             if unseen := holding - records.keys():
                 raise Unobservable(f"scontrol does not show partition {min(unseen)}")
             in_use = {name for name in holding if records[name]["State"] == "UP"} or holding
-            open_to_all = sorted(name for name in in_use if _admits_everyone(records[name], enforced))
+            open_to_all = sorted(name for name in in_use if _admits_everyone(records[name], slurm.configuration))
             assert not open_to_all, (
                 f"AccountingStorageEnforce={enforced} applies no limits, and anyone may use {', '.join(open_to_all)}"
             )
@@ -44,9 +44,10 @@ def test_rbac(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
         findings.note(f"home is on {homes.file_system}, and none of the {homes.listed} visible is world-writable")
 
 
-def _admits_everyone(partition: dict[str, str], enforced: str) -> bool:
+def _admits_everyone(partition: dict[str, str], settings: dict[str, str]) -> bool:
     by_account = partition.get("AllowAccounts", "ALL") != "ALL" or "DenyAccounts" in partition
-    return partition.get("AllowGroups", "ALL") == "ALL" and not (by_account and "associations" in enforced.split(","))
+    heeded = "associations" in settings["AccountingStorageEnforce"] or settings["SLURM_VERSION"] < "23.02"
+    return partition.get("AllowGroups", "ALL") == "ALL" and not (by_account and heeded)
 
 
 @criterion(

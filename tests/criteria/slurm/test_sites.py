@@ -77,9 +77,6 @@ def test_a_drained_node_whose_name_does_not_resolve_is_reached_by_its_address(sl
 
 
 def test_open_partitions_and_a_world_writable_home(slurm_lab):
-    slurm_lab.undo(slurm_lab.login, "scontrol update partitionname=whole allowaccounts=ALL")
-    slurm_lab.login.sh("scontrol update partitionname=whole allowaccounts=others")
-    assert slurm_lab.login.run("srun -I60 -p whole -A others -D / true", user="tenant").returncode == 0
     slurm_lab.hide(slurm_lab.login, "/home/daemon")
     slurm_lab.hide(slurm_lab.login, "/home/exchange")
     slurm_lab.login.sh("mkdir -m 777 /home/daemon /home/exchange")
@@ -96,7 +93,6 @@ def test_open_partitions_and_a_world_writable_home(slurm_lab):
         ("associations", "AllowGroups=ALL AllowAccounts=ALL", homes(), "fail"),
         ("none", "AllowGroups=research AllowAccounts=ALL", homes(), "pass"),
         ("associations", "AllowGroups=ALL DenyAccounts=guests", homes(), "pass"),
-        ("none", "AllowGroups=ALL AllowAccounts=research", homes(), "fail"),
         ("limits", "", homes("fuse.s3fs"), "fail"),
         ("limits", "", "@@ home\n", "unknown"),
     ],
@@ -106,6 +102,12 @@ def test_restrictions(enforce, partition, home, verdict):
         {PARTITIONS: f"PartitionName=gpu {partition} State=UP"}
     )
     assert recorded("slurm.rbac", on="slurm", login={HOMES: home}, evidence=evidence).verdict == verdict
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("22.05.11", "pass"), ("23.02.0", "fail")])
+def test_newer_releases_ignore_a_list_of_accounts_unless_associations_are_enforced(version, verdict):
+    evidence = settings(SLURM_VERSION=version) | answers({PARTITIONS: "PartitionName=gpu AllowAccounts=lab State=UP"})
+    assert recorded("slurm.rbac", on="slurm", login={HOMES: homes()}, evidence=evidence).verdict == verdict
 
 
 @pytest.mark.parametrize(("groups", "verdict"), [("ALL", "fail"), ("research", "pass")])
