@@ -15,7 +15,7 @@ _PATTERNS = [
     (("authorization",), r"(authorization: *(?:basic|token) )\S+"),
     (("eyj",), r"()\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]+"),
     (
-        ("pass", "token", "secret", "key", "sig", "credential"),
+        ("password=", "passwd=", "pass=", "token=", "secret=", "key=", "signature=", "sig=", "credential="),
         r"((?:password|passwd|storagepass|token|secret|(?:api|access|secret)[_-]?key|signature|credential|[?&]sig)"
         r"=[\"']?)[^\s\"'&,;]+",
     ),
