@@ -9,13 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
 
+from tests.harness.forked import ForkedPytest
+
 CHECKOUT = Path(__file__).parents[2]
 STARTED = []
 
 
+def _network():
+    return os.path.realpath("/proc/thread-self/ns/net").rpartition("/")[2]
+
+
+_OUTSIDE_THE_LAB = _network()
+
+
 @dataclass
 class Audit:
-    process: subprocess.Popen
+    process: subprocess.Popen | ForkedPytest
     report: Path
     output: str = ""
 
@@ -48,17 +57,17 @@ class Audit:
         return ElementTree.parse(self.report / "junit.xml").find("testsuite")
 
 
-def start_audit(directory, config, *arguments, python=None, env=None):
-    """`config` is a dict, the text of a file, or "local". `python` is that of another installation."""
-    directory.mkdir(parents=True, exist_ok=True)
-    if config != "local":
-        (directory / "config.yaml").write_text(config if isinstance(config, str) else json.dumps(config, default=str))
-    options = [f"--cluster={'local' if config == 'local' else 'config.yaml'}", "--cluster-report=report"]
+def start_pytest(directory, arguments, python=None, env=None, forked=False):
+    """`python` is that of another installation. A fork cannot join the lab's network or take start-up variables."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "PYTHONPATH"))}
+    variables = inherited | ({} if python else {"PYTHONPATH": str(CHECKOUT)}) | (env or {})
+    arguments = ["-p", "no:hypothesispytest", *map(str, arguments)]
+    if forked and not python and not env and _network() == _OUTSIDE_THE_LAB:
+        return ForkedPytest(arguments, directory, variables)
     process = subprocess.Popen(
-        [python or sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", *options, *arguments],
+        [python or sys.executable, "-m", "pytest", *arguments],
         cwd=directory,
-        env=inherited | ({} if python else {"PYTHONPATH": str(CHECKOUT)}) | (env or {}),
+        env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -66,11 +75,20 @@ def start_audit(directory, config, *arguments, python=None, env=None):
         start_new_session=True,
     )
     STARTED.append(process)
-    return Audit(process, directory / "report")
+    return process
+
+
+def start_audit(directory, config, *arguments, **options):
+    """`config` is a dict, the text of a file, or "local"."""
+    directory.mkdir(parents=True, exist_ok=True)
+    if config != "local":
+        (directory / "config.yaml").write_text(config if isinstance(config, str) else json.dumps(config, default=str))
+    ours = [f"--cluster={'local' if config == 'local' else 'config.yaml'}", "--cluster-report=report"]
+    return Audit(start_pytest(directory, [*ours, *arguments], **options), directory / "report")
 
 
 def audit(directory, config, *arguments, **options):
-    return start_audit(directory, config, *arguments, **options).finish()
+    return start_audit(directory, config, *arguments, forked=True, **options).finish()
 
 
 def end_audits():
