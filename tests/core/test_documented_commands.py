@@ -1,0 +1,116 @@
+"""Runs the commands and YAML of the manual and the examples. What would need a cluster runs with --cluster-plan."""
+
+import datetime
+import json
+import re
+import shlex
+import shutil
+
+import pytest
+import yaml
+
+from pytest_clustermax import catalog, cli
+from pytest_clustermax.config.schema import PLATFORMS
+from pytest_clustermax.facts.patches import OCI_RUNTIMES
+from tests.core.test_compatibility import RELEASED
+from tests.core.test_docs import PAGES, blocks
+from tests.criteria.security.evidence import listing, program
+from tests.harness import Audit, audit, recorded
+from tests.harness.audit import CHECKOUT, start_pytest
+
+EXAMPLES = sorted(CHECKOUT.glob("examples/config/*.yaml"))
+TEXT = "\n".join(path.read_text() for path in (*PAGES, *EXAMPLES, *CHECKOUT.glob("examples/ci/*")))
+COMMANDS = sorted(
+    {
+        shlex.join(shlex.split(line, comments=True))
+        for line in re.findall(r"(?<![\w-])(?:pytest --cluster|clustermax [a-z])[^\n`';|]*", TEXT)
+    }
+)
+BLOCKS = {f"{page.stem}-{n}": block for page in PAGES for n, block in enumerate(blocks(page, "yaml"))}
+ANSWERS, ADVISORIES = BLOCKS.pop("reports-0"), BLOCKS.pop("security-1")
+CONFIGURATIONS = BLOCKS | {path.name: path.read_text() for path in EXAMPLES}
+STORED_RUN = re.compile(r"report|REPORT_DIR|reports/[\w-]+|provider-[a-z]")
+# The first two have tests of their own, and the rest are mentions rather than whole commands.
+ELSEWHERE = ("pytest --cluster=config.yaml acme", "clustermax init", "clustermax cleanup", "clustermax compare")
+
+
+def run(directory, command):
+    process = start_pytest(directory, shlex.split(command)[1:], forked=True)
+    return Audit(process, directory).finish()
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A working directory with the files and variables that the manual names."""
+    directory = tmp_path / "desk"
+    for name in (".kube/config", "kubeconfig", "ssh_config", "client.pem", "client.key", "ca.pem"):
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).touch()
+    (directory / "provider").mkdir()
+    for name in ("opensm.conf", "partitions.conf", "sharp_am.cfg", "gv.cfg"):
+        (directory / "provider" / name).touch()
+    (directory / "minimum-versions.json").write_text(json.dumps(yaml.safe_load(ADVISORIES), default=str))
+    for path in (*EXAMPLES, RELEASED / "config.yaml", RELEASED / "answers.yaml"):
+        shutil.copy(path, directory)
+    shutil.copy(RELEASED / "config.yaml", directory / "stricter.yaml")
+    shutil.copy(RELEASED / "run/results.json", directory / "accepted.json")
+    shutil.copy(CHECKOUT / "examples/answers.yaml", tmp_path)
+    for variable in re.findall(r"_env: ([A-Z_]+)", TEXT):
+        monkeypatch.setenv(variable, "a-made-up-secret")
+    monkeypatch.setenv("HOME", str(directory))
+    monkeypatch.chdir(directory)
+    return directory
+
+
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command not in ELSEWHERE])
+def test_a_command(desk, command, capsys):
+    words = shlex.split(command)
+    for name in filter(STORED_RUN.fullmatch, (word.removeprefix("--cluster-replay=") for word in words)):
+        shutil.copytree(RELEASED / "run", desk / name)
+    if words[0] == "clustermax":
+        assert cli.main(words[1:]) == 0
+        assert capsys.readouterr().out
+    elif "--cluster-replay" in command:
+        assert "FAIL security.gpu-driver" in run(desk, command).output
+    else:
+        done = run(desk, f"{command} --cluster-plan")
+        assert (done.exit_code, "Plan for" in done.output) == (0, True)
+
+
+def test_the_quick_start_audits_this_machine(tmp_path, monkeypatch):
+    with monkeypatch.context() as bare:  # so that it detects no cluster
+        bare.chdir(tmp_path)
+        bare.setenv("PATH", str(tmp_path))
+        bare.setenv("KUBECONFIG", str(tmp_path / "absent"))
+        bare.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        assert cli.main(["init"]) == 0
+    command = "pytest --cluster=config.yaml -m inspect"
+    assert command in COMMANDS
+    done = run(tmp_path, command)
+    (results,) = tmp_path.glob("reports/*/results.json")
+    assert done.exit_code in (0, 1, 10)
+    assert json.loads(results.read_bytes())["complete"]
+    assert "the check itself failed" not in results.read_text()
+    assert f"Scorecard: {results.with_name('scorecard.html')}" in done.output
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGURATIONS if f"--cluster={name}" not in TEXT])
+def test_a_configuration(desk, name):
+    text = CONFIGURATIONS[name]
+    whole = text if yaml.safe_load(text).keys() & set(PLATFORMS) else f"{text}slurm: {{login: login}}\n"
+    assert audit(desk, whole, "--cluster-plan").exit_code == 0
+
+
+def test_the_answer_fails_in_the_words_that_the_manual_quotes():
+    answers, today = yaml.load(ANSWERS, yaml.BaseLoader), datetime.date(2026, 12, 25)
+    (id,) = answers.keys() & catalog.criteria().keys()
+    (quoted,) = re.findall(r"This one fails: `(.*?)`", TEXT)
+    result = recorded(id, answers=answers, today=today)
+    assert (result.verdict, quoted in result.summary) == ("fail", True)
+
+
+def test_the_advisory_table_is_graded(desk):
+    (desk / "table.yaml").write_text(ADVISORIES)
+    old = {OCI_RUNTIMES: listing(program("runc", "runc version 1.4.4"))}
+    result = recorded("security.runc", old, config={"security": {"advisories": str(desk / "table.yaml")}})
+    assert (result.verdict, "CVE-2027-0001" in result.summary) == ("fail", True)
