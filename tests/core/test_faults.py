@@ -1,5 +1,6 @@
 """Faults in the middle of a run: it ends, keeps what it finished, passes nothing it did not see, and leaves nothing."""
 
+import os
 import random
 import signal
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 
 from pytest_clustermax import cli
 from pytest_clustermax.api import Job
+from pytest_clustermax.transport import base
+from pytest_clustermax.verdicts import Unobservable
 from tests.core.test_plugin import LOCAL, write_criteria
 from tests.harness import audit, live_cluster, start_audit
 from tests.lab import control_plane
@@ -35,11 +38,11 @@ def open_gates(lab):
         host.run(f"touch {path.removesuffix('waiting')}go")
 
 
-def start_gated_audit(directory, config, node):
+def start_gated_audit(directory, config, node, *arguments):
     directory.mkdir(exist_ok=True)
     bodies = {name: f"if node.name == '{node}': {body.format(node=node)}" for name, body in LONG_PROBE.items()}
     write_criteria(directory, bodies, kind="probe")
-    return start_audit(directory, config, "test_own.py")
+    return start_audit(directory, config, "test_own.py", *arguments)
 
 
 def run_through(lab, config, fault):
@@ -105,6 +108,51 @@ def test_cleanup_removes_a_killed_runs_objects_and_not_those_of_a_run_beside_it(
     open_gates(slurm_lab)
     assert spared.finish().exit_code == 0
     assert slurm_lab.remains() == []
+
+
+def test_cleanup_spares_another_runs_objects_in_the_same_namespace(kubernetes_lab, tmp_path):
+    namespace = kubernetes_lab.namespace()
+    config = kubernetes_lab.config({"namespace": namespace})
+    killed, spared = (start_gated_audit(tmp_path / node, config, node) for node in ("node1", "node2"))
+    wait_for(lambda: len(gates(kubernetes_lab)) == 2, "both jobs")
+    killed.process.kill()
+    killed.finish()
+    assert all(job["spec"]["activeDeadlineSeconds"] for job in kubernetes_lab.get(f"jobs -n {namespace}")["items"])
+    assert cli.main(["cleanup", str(killed.report)]) == 0
+    assert [host.name for host, _ in gates(kubernetes_lab)] == ["node2"]
+    open_gates(kubernetes_lab)
+    assert spared.finish().exit_code == 0
+    assert kubernetes_lab.remains() == []
+
+
+def test_the_job_of_a_killed_worker_is_removed(slurm_lab, tmp_path):
+    run = start_gated_audit(tmp_path, slurm_lab.config(), "gpu01", "-n", "1")
+    wait_for(lambda: gates(slurm_lab), "the job")
+    (worker,) = subprocess.check_output(["pgrep", "-P", str(run.process.pid)]).split()
+    os.kill(int(worker), signal.SIGKILL)
+    run.finish()
+    assert (run.exit_code, run.verdicts) == (10, {"own.first": "pass", "own.long": "unknown"})
+    assert slurm_lab.remains() == []
+
+
+def check_endless_output(lab, config, monkeypatch):
+    monkeypatch.setattr(base, "MAX_OUTPUT", 1 << 20)
+    with live_cluster(config) as cluster:
+        node = cluster.nodes[0]
+        with pytest.raises(Unobservable, match=r"more than \d+ MiB"):
+            node.run("yes endless").text("yes")
+        wait_for(lambda: not lab.hosts[node.name].run("pgrep -fx 'yes endless'").stdout, "the command to end")
+        assert node.run("echo again").stdout == "again\n"
+    assert lab.remains() == []
+
+
+@pytest.mark.parametrize("config", ["config", "standalone_config"])
+def test_endless_output_from_a_machine_is_cut_off(slurm_lab, config, monkeypatch):
+    check_endless_output(slurm_lab, getattr(slurm_lab, config)(), monkeypatch)
+
+
+def test_endless_output_from_a_pod_is_cut_off(kubernetes_lab, monkeypatch):
+    check_endless_output(kubernetes_lab, kubernetes_lab.config({"namespace": kubernetes_lab.namespace()}), monkeypatch)
 
 
 def interrupt_at_a_seeded_moment(lab, tmp_path, config, selection, seed):
