@@ -17,6 +17,7 @@ from types import SimpleNamespace
 
 # Each is one token in common vocabularies.
 WORDS = ["the", "of", "and", "to", "in", "is", "that", "for", "it", "as", "with", "on", "by", "at", "from", "or"]
+COUNTERS = (b"vllm:nixl_", b"vllm:prompt_tokens_by_source")
 METRICS_DELAY = 2  # seconds; a worker publishes its counters after the step that changed them
 
 
@@ -25,10 +26,11 @@ class NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def request(url, body=None, timeout=30):
+def request(url, body=None, timeout=30, headers=()):
     data = None if body is None else json.dumps(body).encode()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), NoRedirects)
-    return opener.open(urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=timeout)
+    headers = {"Content-Type": "application/json", **dict(headers)}
+    return opener.open(urllib.request.Request(url, data, headers), timeout=timeout)
 
 
 def complete(settings):
@@ -44,7 +46,7 @@ def complete(settings):
     }
     started, first_token, tokens = time.perf_counter(), None, 0
     try:
-        with request(f"{settings.url}/v1/completions", body, settings.time_limit) as response:
+        with request(f"{settings.url}/v1/completions", body, settings.time_limit, settings.headers) as response:
             for line in response:
                 if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
                     event = json.loads(line[5:])
@@ -96,21 +98,30 @@ def print_transfer_metrics(section, urls):
     for url in urls:
         try:
             with request(url) as response:
-                print(*(line.decode() for line in response if line.startswith(b"vllm:nixl_")), sep="")
+                print(*(line.decode() for line in response if line.startswith(COUNTERS)), sep="")
         except (OSError, http.client.HTTPException) as error:
             print("# unread:", error)
+
+
+def first_model(url, deadline):
+    while True:
+        try:
+            with request(f"{url}/v1/models") as response:
+                return json.load(response)["data"][0]["id"]
+        except (OSError, ValueError, LookupError, http.client.HTTPException) as error:
+            if time.monotonic() >= deadline:
+                sys.exit(f"@@ stopped\nthe endpoint lists no model ({error}); see `multinode.inference`")
+            time.sleep(1)
 
 
 def main():
     sys.stdout.reconfigure(line_buffering=True)
     settings = SimpleNamespace(**json.loads(sys.argv[1]))
     settings.url = settings.url.rstrip("/").removesuffix("/v1")
-    try:
-        if not settings.model:
-            with request(f"{settings.url}/v1/models") as response:
-                settings.model = json.load(response)["data"][0]["id"]
-    except (OSError, ValueError, LookupError, http.client.HTTPException) as error:
-        sys.exit(f"@@ stopped\nthe endpoint lists no model ({error}); see `multinode.inference`")
+    if settings.patience or not settings.model:
+        listed = first_model(settings.url, time.monotonic() + settings.patience)
+        settings.model = settings.model or listed
+    print(f"@@ model\n{settings.model}")
     print_transfer_metrics("before", settings.metrics)
     print("@@ result")
     (built_in if settings.generator == "built-in" else external)(settings)

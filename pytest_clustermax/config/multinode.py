@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from pytest_clustermax.config.values import Bytes, RemotePath, Seconds, Section, Text
+from pytest_clustermax.config.values import Bytes, LocalPath, RemotePath, Seconds, Section, Text
 
 JobKind = Literal["Job", "JobSet", "MPIJob", "PyTorchJob", "TrainJob", "Volcano"]
 
@@ -17,14 +17,22 @@ Url = Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")]
 
 
 class Inference(Section):
-    url: Url
-    """The OpenAI-compatible endpoint of a running prefill/decode deployment, as a pod reaches it."""
+    url: Url | None = None
+    """The OpenAI-compatible endpoint of a prefill/decode deployment, as a pod in the run's namespace reaches it."""
     scaled_url: Url | None = None
-    """The same model with more replicas. The audit never scales a deployment itself."""
+    """The same model with more replicas. With `scaled_manifest`, it defaults to `url`."""
     model: Text | None = None
-    """Default: the first that the endpoint lists."""
-    namespace: Text
-    """Where the deployment at `url` runs."""
+    """Default: the first that the endpoint lists; with `install`, Qwen/Qwen3-8B."""
+    namespace: Text | None = None
+    """Where the deployment at `url` already runs. The audit never changes or scales it."""
+    manifest: LocalPath | None = None
+    """A file of namespaced objects that make the deployment at `url`. It is installed, measured and removed."""
+    scaled_manifest: LocalPath | None = None
+    """The same with more replicas, installed after the first is removed."""
+    install: Annotated[Literal["llm-d"], BeforeValidator(lambda name: str(name).strip().lower())] | None = None
+    """Install our own deployment, which needs no `url`: vLLM with random weights behind llm-d's routing sidecar."""
+    startup_limit: Seconds = 1800
+    """For the workers of an installed deployment to be scheduled, pull their image and load the model."""
     prefill_pods: Text = "llm-d.ai/role=prefill"
     """A label selector for its prefill workers."""
     decode_pods: Text = "llm-d.ai/role=decode"
@@ -45,6 +53,18 @@ class Inference(Section):
     """Of each answer."""
     time_limit: Seconds = 900
     """For all the requests to one endpoint."""
+
+    @model_validator(mode="after")
+    def _one_deployment(self) -> "Inference":
+        if sum(map(bool, (self.namespace, self.manifest, self.install))) != 1:
+            raise ValueError("give one of `namespace` (the deployment is running), `manifest` and `install`")
+        if self.install and (self.url or self.scaled_url or self.generator != "built-in"):
+            raise ValueError("`install` has its own addresses and load generator; remove the URLs and `generator`")
+        if not self.install and not self.url:
+            raise ValueError("`url` is missing")
+        if self.scaled_manifest and not self.manifest:
+            raise ValueError("`scaled_manifest` needs `manifest`")
+        return self
 
 
 class MultiNode(Section):
@@ -83,7 +103,7 @@ class MultiNode(Section):
     burn_in: Seconds | None = None
     """How long to load GPUs and fabric together, such as 8h. Without it there is no burn-in."""
     inference: Inference | None = None
-    """The deployment that the inference benchmark sends requests to."""
+    """The deployment that the inference benchmark sends requests to, or installs."""
 
     @model_validator(mode="after")
     def _launcher_allows_host_network(self) -> "MultiNode":

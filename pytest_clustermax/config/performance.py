@@ -33,6 +33,10 @@ class Images(Section):
     """Holds `dcgmi` and `nv-hostengine`."""
     vllm: Text = "docker.io/vllm/vllm-openai:v0.11.0"
     """Holds PyTorch and the server of `benchmarks.model_load`."""
+    llm_d_server: Text = "docker.io/vllm/vllm-openai:v0.19.1"
+    """Holds vLLM and NIXL, for `multinode.inference.install`."""
+    llm_d_sidecar: Text = "ghcr.io/llm-d/llm-d-routing-sidecar:v0.8.0"
+    """llm-d's routing sidecar, for the same."""
     prime_rl: Text = "ghcr.io/primeintellect-ai/prime-rl:v0.8.1.dev67"
     """Holds prime-rl, in /app."""
 

@@ -21,8 +21,13 @@ class Served:
 @dataclass(frozen=True)
 class Transfers:
     count: float
+    """vLLM counts one for each tensor-parallel rank, so it is no count of requests."""
     bytes: float
     failed: float
+    received_tokens: float | None
+    """Prompt tokens whose cache came from another worker. None where vLLM is too old to say."""
+    computed_tokens: float
+    """Prompt tokens that the workers prefilled themselves."""
 
 
 def results(text: str) -> list[Served]:
@@ -46,9 +51,15 @@ def transfers(metrics: str) -> Transfers | None:
     totals: dict[str, float] = defaultdict(float)
     for family in text_string_to_metric_families(metrics):
         for sample in family.samples:
-            totals[sample.name.removeprefix("vllm:nixl_")] += sample.value
+            by_source = sample.name == "vllm:prompt_tokens_by_source_total"
+            name = sample.labels.get("source", "") if by_source else sample.name.removeprefix("vllm:nixl_")
+            totals[name] += sample.value
     if "# unread" in metrics or "bytes_transferred_count" not in totals:
         return None
     return Transfers(
-        totals["bytes_transferred_count"], totals["bytes_transferred_sum"], totals["num_failed_transfers_total"]
+        totals["bytes_transferred_count"],
+        totals["bytes_transferred_sum"],
+        totals["num_failed_transfers_total"],
+        totals.get("external_kv_transfer"),
+        totals["local_compute"],
     )

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from pytest_clustermax.config.multinode import Inference
 from pytest_clustermax.facts.port_counters import PORT_COUNTERS
 from pytest_clustermax.kube.resources import PODS
+from pytest_clustermax.parsers import manifests
 from pytest_clustermax.probes.checkpoint import checkpoint_job
 from pytest_clustermax.probes.pair_tests import iperf_job
 from pytest_clustermax.probes.readings import Reading
@@ -75,16 +77,22 @@ def test_frontend_network(log, gbps, verdict):
     assert recorded("performance.frontend-network", fabric_nodes(), probes=probes, config=config).verdict == verdict
 
 
-def load(completed=500, rate=12000, transfers=500, failed=0, unread=""):
-    def counters(count, failures):
-        return (
+def load(completed=500, rate=12000, transfers=500, failed=0, unread="", ranks=1, model="m", by_source=True):
+    def counters(count, failures, requests):
+        tokens = {"external_kv_transfer": count // ranks, "local_compute": requests - count // ranks}
+        return "".join(
+            f'vllm:prompt_tokens_by_source_total{{engine="0",source="{source}"}} {(prompts + 900) * 1024}\n'
+            for source, prompts in tokens.items()
+            if by_source
+        ) + (
             f'vllm:nixl_bytes_transferred_count{{engine="0"}} {count + 900}\n'
             f'vllm:nixl_bytes_transferred_sum{{engine="0"}} {(count + 900) * 1e8}\n'
             f'vllm:nixl_num_failed_transfers_total{{engine="0"}} {failures + 2}\n{unread}'
         )
 
     result = json.dumps({"completed": completed, "output_throughput": rate, "p99_ttft_ms": 900})
-    log = f"@@ before\n{counters(0, 0)}@@ result\n{result}\n@@ after\n{counters(transfers, failed)}@@ end\n"
+    log = f"@@ model\n{model}\n@@ before\n{counters(0, 0, 0)}@@ result\n{result}\n"
+    log += f"@@ after\n{counters(transfers, failed, completed)}@@ end\n"
     return job_of(["gpu01"], log)
 
 
@@ -117,6 +125,11 @@ def served(job, received=50e9, scaled=20000, decode_node="gpu02", counted=True):
         (load(rate=5000), {}, "fail", "output is 5000 tokens/s"),
         (load(completed=498), {}, "fail", "2 of 500 requests failed"),
         (load(transfers=0), {}, "fail", "their own prefill"),
+        (load(transfers=400, ranks=8), {}, "fail", "only 10% of prompt tokens"),
+        (load(transfers=4000, ranks=8), {"received": 400e9}, "pass", "400 GB moved"),
+        (load(by_source=False), {}, "not_run", "tensor-parallel rank"),
+        (load(transfers=-800), {}, "unknown", "restarted"),
+        (load(model="a larger one"), {}, "unknown", "different models"),
         (load(failed=1), {}, "fail", "1 transfers failed"),
         (load(), {"received": 1e6}, "fail", "went over TCP"),
         (load(), {"counted": False}, "not_run", "no RDMA byte counter"),
@@ -135,3 +148,44 @@ def test_inference(job, options, verdict, said):
 
 def test_inference_needs_a_deployment():
     assert "multinode.inference" in recorded(INFERENCE, fabric_nodes(), on="kubernetes").summary
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"url": "http://llm"}, "give one of"),
+        ({"install": "llm-d", "namespace": "llm"}, "give one of"),
+        ({"namespace": "llm"}, "`url` is missing"),
+        ({"install": "LLM-D", "url": "http://llm"}, "its own addresses"),
+        ({"install": "llm-d", "scaled_manifest": __file__}, "needs `manifest`"),
+    ],
+)
+def test_inference_settings_name_one_deployment(settings, said):
+    with pytest.raises(ValueError, match=said):
+        Inference(**settings)
+
+
+SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: hub}\nstringData: {since: 2026-01-02, word: hunter22}\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_manifests_are_read_as_tools_write_them(encoding):
+    listed = json.dumps({"kind": "List", "items": [{"apiVersion": "apps/v1", "kind": "X", "metadata": {"name": "a"}}]})
+    text = f"---\n# Source: chart\n---\n{SECRET}---\n{listed}\n".replace("\n", "\r\n")
+    secret, other = manifests.objects(text.encode(encoding))
+    assert (secret["stringData"]["since"], other["kind"]) == ("2026-01-02", "X")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "no object"),
+        ("just words", "object 1 lacks"),
+        (SECRET.replace("22}", "22"), "not valid YAML .line 5.$"),
+        (SECRET.replace("name: hub", "generateName: hub"), "metadata.name"),
+        (SECRET.replace("v1", "../v1"), "apiVersion"),
+    ],
+)
+def test_a_broken_manifest_is_explained(text, said):
+    with pytest.raises(ValueError, match=said):
+        manifests.objects(text.encode())

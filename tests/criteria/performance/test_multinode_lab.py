@@ -1,7 +1,6 @@
 """The multi-node jobs on real schedulers: PyTorch through gloo, iperf3, Open MPI and llama.cpp's server."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -127,25 +126,3 @@ def test_an_mpijob_runs_under_real_mpirun(kubernetes_lab, tmp_path):
     assert [(task.status, task.log) for task in result.tasks] == [
         (0, f"{task.rank} of 2 on {task.node}\n") for task in result.tasks
     ], result.tasks[0].note
-
-
-def test_load_on_a_real_inference_server(kubernetes_lab):
-    """The server is real. The deployment's pods only stand where its workers would, so no transfer is counted."""
-    lab, namespace = kubernetes_lab, kubernetes_lab.namespace()
-    with ThreadPoolExecutor() as pool:
-        server = pool.submit(multinode.start_inference_server, lab)
-        for role, node in (("prefill", "node1"), ("decode", "node2")):
-            placed = f"""--overrides '{{"spec": {{"nodeName": "{node}", "terminationGracePeriodSeconds": 0}}}}'"""
-            run = f"run {role} -n {namespace} --image {images.PAUSE} -l llm-d.ai/role={role} {placed}"
-            lab.kubectl(run)
-        lab.kubectl(f"wait -n {namespace} --for condition=Ready pods --all --timeout 100s")
-    id, load = "performance.disaggregated-inference", {"requests": 6, "concurrency": 2, "input_tokens": 8}
-    inference = load | {"url": server.result(), "namespace": namespace, "image": images.TOOLS_IMAGE, "output_tokens": 8}
-    thresholds = {id: {"output_tokens_per_s": 0.1, "p99_ttft_ms": 100_000}}
-    config = lab.config({"namespace": namespace}, multinode={"inference": inference}, thresholds=thresholds)
-    with live_cluster(config) as cluster:
-        result = grade_on(cluster, id)
-    assert (result.verdict, "NIXL counters" in result.summary) == ("not_run", True), result.summary
-    assert [finding.message[:20] for finding in result.findings if finding.verdict == "pass"] == [
-        "speed: 6 requests at"
-    ]

@@ -1,0 +1,101 @@
+"""Installs a manifest's objects in the run's namespace for a while, without touching anything that is there."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from pytest_clustermax import jobspecs
+from pytest_clustermax.cluster import Cluster
+from pytest_clustermax.jobs.pod_diagnosis import has_ended
+from pytest_clustermax.kube.api import Conflict, NotAdmitted, NotFound
+from pytest_clustermax.kube.resources import JOBS, PODS, Object, Resource, condition, dig, labels_of, name_of
+from pytest_clustermax.probes.pods import require_rights
+from pytest_clustermax.verdicts import Unobservable
+
+Installed = list[tuple[Resource, Object]]
+
+_KEPT_METADATA = ("name", "labels", "annotations")  # a finalizer would keep the object, and an owner could delete it
+_FOR_THE_WHOLE_NAMESPACE = ("LimitRange", "ResourceQuota")
+
+
+@contextmanager
+def installed(cluster: Cluster, items: Sequence[Object], seconds: float) -> Iterator[Installed]:
+    """Creates nothing unless every object is safe to create. After `seconds`, Kubernetes itself removes them."""
+    workspace = cluster.kubernetes.workspace
+    planned = [(_resource_of(cluster, item), item) for item in items]
+    require_rights(cluster, JOBS, *dict.fromkeys(resource for resource, _ in planned))
+    pods = [pod for pod in workspace.api.items(PODS.path(workspace.namespace)) if not has_ended(pod)]
+    for resource, item in planned:
+        if objection := _objection(cluster, resource, item, pods):
+            raise _refusal(item, objection)
+    values = {"name": cluster.new_name("expiry"), "seconds": math.ceil(seconds), "image": cluster.config.images.probe}
+    with ExitStack() as stack:
+        expiry = stack.enter_context(workspace.holding(JOBS, jobspecs.manifest("kubernetes/expiry.yaml.j2", **values)))
+        owner = {
+            "apiVersion": JOBS.api_version,
+            "kind": "Job",
+            "name": name_of(expiry),
+            "uid": expiry["metadata"]["uid"],
+        }
+        for resource, item in planned:
+            metadata = {key: value for key, value in item["metadata"].items() if key in _KEPT_METADATA}
+            owned = item | {"metadata": metadata | {"ownerReferences": [owner]}}
+            try:
+                strictly = {"dryRun": "All", "fieldValidation": "Strict"}
+                workspace.api.call("POST", resource.path(workspace.namespace), owned, strictly)
+                stack.enter_context(workspace.holding(resource, owned))
+            except (NotAdmitted, Conflict) as refusal:
+                raise _refusal(item, f"was refused: {refusal}") from None
+        yield planned
+
+
+def not_ready(cluster: Cluster, objects: Installed) -> str | None:
+    """The first that says that it still lacks replicas, or is not ready."""
+    workspace = cluster.kubernetes.workspace
+    for resource, item in objects:
+        now = workspace.api.get(resource.path(workspace.namespace, name_of(item)))
+        wanted = dig(now, "spec", "parallelism") if resource == JOBS else None
+        if item["kind"] in ("Deployment", "StatefulSet", "LeaderWorkerSet"):
+            wanted = dig(now, "spec", "replicas")
+        ready = sum(dig(now, "status", field, default=0) for field in ("readyReplicas", "ready", "succeeded") if wanted)
+        if ready < (wanted or 0) or condition(now, "Ready").get("status") == "False":
+            return f"{item['kind']} {name_of(item)} is not ready"
+    return None
+
+
+def _resource_of(cluster: Cluster, item: Object) -> Resource:
+    version, kinds = item["apiVersion"], []
+    with suppress(NotFound):
+        kinds = cluster.kubernetes.kube.get("/api/v1" if version == "v1" else f"/apis/{version}")["resources"]
+    for kind in kinds:
+        if kind["kind"] == item["kind"] and "/" not in kind["name"]:
+            if not kind["namespaced"]:
+                raise _refusal(item, "is cluster-scoped; have it installed beforehand, and take it out of the manifest")
+            return Resource(version, kind["name"])
+    raise _refusal(item, f"is of a kind that the cluster does not serve in {version}; install its operator first")
+
+
+def _objection(cluster: Cluster, resource: Resource, item: Object, pods: list[Object]) -> str | None:
+    workspace = cluster.kubernetes.workspace
+    if (item["metadata"].get("namespace") or workspace.namespace) != workspace.namespace:
+        return "names a namespace other than the run's; remove `metadata.namespace`"
+    if item["kind"] == "PersistentVolumeClaim" or dig(item, "spec", "volumeClaimTemplates"):
+        return "would claim a volume, perhaps one that holds data; make the claim beforehand in `kubernetes.namespace`"
+    if workspace.api.find(resource.path(workspace.namespace, name_of(item))):
+        return "exists already"
+    if reached := [name_of(pod) for pod in pods if _reaches(item, pod)]:
+        return f"would affect the pod {reached[0]}, which is there already; use another `kubernetes.namespace`"
+    return None
+
+
+def _reaches(item: Object, pod: Object) -> bool:
+    """A controller adopts the pods that it selects, and a Service or a policy acts on them. Errs towards yes."""
+    selector = dig(item, "spec", "selector", default=dig(item, "spec", "podSelector"))
+    if not isinstance(selector, dict):
+        return item["kind"] in (*_FOR_THE_WHOLE_NAMESPACE, "NetworkPolicy")
+    labels = selector.get("matchLabels") or {key: value for key, value in selector.items() if isinstance(value, str)}
+    return bool(labels.items() <= labels_of(pod).items())
+
+
+def _refusal(item: Object, reason: str) -> Unobservable:
+    return Unobservable(f"the deployment was not installed: {item['kind']} {name_of(item)} {reason}")
