@@ -8,6 +8,7 @@ from pytest_clustermax.jobs.job import JobResult
 from pytest_clustermax.parsers import collectives as parse
 from pytest_clustermax.parsers.collectives import CollectiveRun, Paths
 from pytest_clustermax.parsers.rank_records import records
+from pytest_clustermax.parsers.workloads import hardware_fault
 from pytest_clustermax.probes.collectives import Mode, collective_jobs
 from pytest_clustermax.probes.distributed import NOT_ON_GPUS, require_ended, require_ranks, whole_log
 from pytest_clustermax.reference.collectives import network_kind
@@ -34,7 +35,7 @@ class ValidRun:
 
 
 def valid_run(cluster: Cluster, mode: Mode, nodes: tuple[str, ...]) -> ValidRun:
-    """Fails on wrong values, TCP and network errors. Raises Unobservable unless it was the run that was asked for."""
+    """Fails on wrong values, TCP, and network or GPU errors. Raises Unobservable unless it was the run asked for."""
     results = collective_jobs(cluster, mode, nodes)
     paths = parse.paths("\n".join(map(whole_log, results)))
     runs = [run for result, name in zip(results, mode.collectives, strict=False) for run in _runs(result, name)]
@@ -44,6 +45,8 @@ def valid_run(cluster: Cluster, mode: Mode, nodes: tuple[str, ...]) -> ValidRun:
     # Checked before the ending, since a run over TCP may well reach its time limit.
     on_tcp = sorted(name for name in paths.networks if network_kind(name) == "tcp")
     assert not on_tcp, f"NCCL fell back to TCP ({', '.join(on_tcp)})"
+    for task in (task for result in results for task in result.tasks if not task.ok):
+        assert not (fault := hardware_fault(task.log)), f"{task.node}: {fault}"
     for result in results:
         require_ended(result)
     for name in mode.collectives:

@@ -8,6 +8,9 @@ from pytest_clustermax.jobs.job import Task
 from pytest_clustermax.probes.gpu_workloads import on_every_gpu
 from tests.harness.recorded import h100_node, recorded
 
+USAGE = "/etc/lab/nvidia-smi/--format=csv,noheader,nounits_--query-gpu=utilization.gpu,memory.used,memory.total"
+"""The file from which a lab node's nvidia-smi says how busy each GPU is."""
+
 
 def real_log(name):
     return (Path(__file__).parents[1] / f"data/workloads/h100-{name}.log").read_text()

@@ -58,6 +58,7 @@ def libfabric(provider):
             "fail",
             "network",
         ),
+        (under_mpi("Test CUDA failure 'uncorrectable ECC error encountered'", status=2), "fail", "gpu01: Test CUDA"),
         (collectives(PAIR, paths=""), "unknown", "no channel through a NIC"),
         (collectives(PAIR, paths=IB.replace("IB", "Mystery")), "unknown", "not known to be RDMA"),
         (collectives(PAIR, paths=IB + NVLINK.replace("CUMEM", "MNNVL")), "unknown", "multi-node NVLink"),

@@ -3,7 +3,7 @@
 from pytest_clustermax.probes import node_jobs
 from tests.harness import grade, live_cluster, nodes_with
 from tests.harness.diagnostics import dcgm4
-from tests.harness.gpu_workloads import gpu_lines, nvbandwidth
+from tests.harness.gpu_workloads import USAGE, gpu_lines, nvbandwidth
 from tests.harness.grading import grade_on
 from tests.lab.host import TOOLS
 
@@ -11,7 +11,6 @@ GEMM, DIAG = "performance.gemm", "health_checks.dcgm-diag"
 RL, LOAD = "performance.rl-throughput", "performance.model-load"
 COPIES = "health_checks.host-device-bandwidth"
 CPU_TORCH = {"PYTHONPATH": str(TOOLS / "python")}
-USAGE = "/etc/lab/nvidia-smi/--format=csv,noheader,nounits_--query-gpu=utilization.gpu,memory.used,memory.total"
 
 # They answer only through an engine that the job started.
 DCGMI = """#!/bin/sh

@@ -8,6 +8,7 @@ from pytest_clustermax.jobs.job import Job
 from pytest_clustermax.jobs.pod_template import PodTemplates, merged
 from tests.harness import collectives as made
 from tests.harness import live_cluster, nodes_with
+from tests.harness.gpu_workloads import USAGE
 from tests.harness.grading import grade_on
 from tests.harness.recorded import rdma_files
 from tests.lab import images, multinode, operators
@@ -100,6 +101,10 @@ def test_the_fields_tools_through_slurm(slurm_lab):
         assert [measurement.value for measurement in result.measurements] == [2, 390, 390, 390, 100], result.summary
         result = grade_on(cluster, "performance.nccl-multi-node")  # found unasked; these nodes have no PyTorch
         assert result.verdict == "pass", result.summary
+    slurm_lab.plant(hosts[1], USAGE, "100, 900, 81559\n")
+    with live_cluster(config) as cluster:
+        result = grade_on(cluster, "performance.nccl-local")
+        assert (nodes_with("unknown", result), "other work is using GPU 0" in result.summary) == (["gpu02"], True)
 
 
 def test_an_mpijob_runs_under_real_mpirun(kubernetes_lab, tmp_path):
