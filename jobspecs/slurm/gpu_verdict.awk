@@ -21,9 +21,10 @@ function has_result(text,    read, reports_only) {
   if (is_query(text) && (read || !reports_only)) return 1
   if (text ~ /\$\?/) return previous
   if (text ~ /(grep|jq|awk) / && names(text, reports)) return 1
-  if (any_exits && text ~ /^((if|!|bash|sh|timeout [^ ]+) +)*"?\$[{a-z]/) return 1  # a loop that runs every check
+  # A loop that runs every check in a folder.
+  if (any_exits && names(text, looped) && text ~ /(^|[|&] )((if|!|bash|sh|timeout [^ ]+) +)*"?\$[{a-z]/) return 1
   if (!python) gsub(/(^| )[a-z_0-9]+=/, " ", text)
-  return names(text, results)
+  return names(text, results) || names(text, variables)
 }
 
 function fails(    scope) {
@@ -64,6 +65,7 @@ function statement(text,    name, result, test, guard, words, n) {
   }
 
   for (n = split(text, words, /[^a-z0-9_-]+/); n; n--) used[words[n]]
+  if (text ~ /^for / && split(text, words, " ")) looped[words[2]]
   result = has_result(text)
   if (text ~ /^elif[ (]/ && !python) guarded[depth] = guarded[depth] || result
   else if (python && text ~ /:$/) enter(result || (text ~ /^(else|elif|except)/ && sibling), "")
@@ -76,11 +78,13 @@ function statement(text,    name, result, test, guard, words, n) {
       drainers[called[depth] == "" ? base : called[depth]]
       if (guard && (called[depth] == "" || called[depth] in used)) found["gpu-drains " path]
     }
-    if (match(text, /(^|(^local|^export|^readonly|[|&)]) +)[a-z_0-9]+ ?\+?=/) && (guard || result)) {
+    if (match(text, /(^|(^local|^export|^readonly|[|&)]) +)[a-z_0-9]+ ?\+?=/)) {
       name = substr(text, RSTART, RLENGTH)
       sub(/ ?\+?=$/, "", name)
       sub(/.* /, "", name)
-      results[name]
+      if (!guard && !result) { if (!depth || text ~ /=.*(\$[?(]|`)/) delete variables[name] }
+      else if (python || called[depth] == "" || text ~ /^local / || text ~ /=.*\$/) variables[name]
+      else results[name]  # a flag, which the function's caller may test in another file
     }
     if ((result || is_query(text)) && match(text, /(^|[^2>])> *[^&> ]+/)) {
       name = substr(text, RSTART, RLENGTH)
@@ -92,6 +96,7 @@ function statement(text,    name, result, test, guard, words, n) {
       if (text !~ /(exit|return)[ (]+0/) fails()
       else healthy_left = depth + (test != "")  # what follows runs only after a bad result
     }
+    if (result && text ~ /^(\.|source|exec) /) fails()
     if (text ~ /^set -[a-z]*e/) strict = 1
     if (text ~ /^set .*pipefail/) pipefail = 1
     if (result && (strict || kind == "nhc") && test == "" && text !~ /^(local|echo|logger) /) {
@@ -105,7 +110,9 @@ function statement(text,    name, result, test, guard, words, n) {
 function end_file() {
   while (python && depth) leave()
   if (previous && !python) fails()
-  depth = previous = strict = pipefail = healthy_left = guarded[0] = 0
+  split("", variables)
+  split("", looped)
+  asks = acts = depth = previous = strict = pipefail = healthy_left = guarded[0] = 0
 }
 
 function read_line(text,    parts, count, n) {
@@ -120,10 +127,13 @@ function read_line(text,    parts, count, n) {
   }
   text = tolower(text)
   if (path ~ /\.json$/) {  # a list of checks, each with its command and what to do when it fails
-    if (text ~ /[{]/) asks = acts = 0
-    asks = asks || has_result(text)
-    acts = acts || text ~ ENVIRON["DRAIN"]
-    if (asks && acts) found["gpu-drains " path]
+    count = split(text, parts, /[{]/)
+    for (n = 1; n <= count; n++) {
+      if (n > 1) asks = acts = 0
+      asks = asks || is_query(parts[n]) || names(parts[n], results)
+      acts = acts || parts[n] ~ ENVIRON["DRAIN"]
+      if (asks && acts) found["gpu-drains " path]
+    }
     return
   }
   indent = match(text, /[^ \t]/)
@@ -135,8 +145,11 @@ function read_line(text,    parts, count, n) {
   }
 }
 
+# Join the lines of a statement.
+/^@@ / { continued = brackets = 0; in_python = $2 == "python" }
 { lines[count_of_lines += !continued] = (continued ? lines[count_of_lines] : "") $0 }
-{ continued = sub(/\\$/, "", lines[count_of_lines]) || $0 ~ /(\||&&)[ \t]*$/ }
+in_python { brackets += gsub(/[[({]/, "&") - gsub(/[])}]/, "&") }
+{ continued = sub(/\\$/, "", lines[count_of_lines]) || $0 ~ /(\||&&)[ \t]*$/ || brackets > 0 }
 
 END {
   for (round = 1; round <= 5; round++) {  # a name may be used before it is defined

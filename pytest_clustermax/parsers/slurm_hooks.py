@@ -26,7 +26,8 @@ class Hook:
     def drains_on_gpu_fault(self) -> str | None:
         """The file in which a GPU query's result decides on a drain."""
         # Slurm drains a node whose prolog or epilog fails, and ignores the health program's exit status.
-        deciding = self.files("gpu-drains") + ([] if self.name == HEALTH_PROGRAM else self.files("gpu-exits"))
+        failing = [file for file in self.files("gpu-exits") if file in self.files("executable")]
+        deciding = self.files("gpu-drains") + ([] if self.name == HEALTH_PROGRAM else failing)
         return deciding[0] if deciding else None
 
     @property

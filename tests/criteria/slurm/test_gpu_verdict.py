@@ -15,7 +15,9 @@ PYTHON = f"""import subprocess
 def drain():
     subprocess.run(["scontrol", "update", "state=drain"])
 def main():
-    result = subprocess.run({DIAG.split()!r})
+    result = subprocess.run(
+        {DIAG.split()!r},
+    )
     disk = subprocess.run(["df"])
     if WHICH.returncode:
         drain()
@@ -51,6 +53,10 @@ INDEPENDENT = [
     f"gpus() {{\n  {DIAG}\n  return 0\n}}\ngpus || {DRAIN}",
     f'out=$({DIAG})\nlogger "$out"\ndf / || {DRAIN}',
     f"if df /; then {DIAG}; else {DRAIN}; fi",
+    f"{DIAG}\nrc=$?\ndf /\nrc=$?\n[ $rc = 0 ] || {DRAIN}",
+    {"hook": "./gpu.sh\n./disk.sh", "gpu.sh": f"{DIAG}\nrc=$?\ntrue", "disk.sh": f"read rc\n[ $rc = 0 ] || {DRAIN}"},
+    {"hook": f"./gpu.sh\n$DF / || {DRAIN}", "gpu.sh": DIAG},
+    RUNNER | {"checks.json": CHECKS.replace("\n", "")},
     PYTHON.replace("WHICH", "disk"),
     RUNNER | {"checks.json": CHECKS},
 ]
@@ -60,6 +66,7 @@ def read(directory, hook, files, awk="awk"):
     for name, text in ({"hook": files} if isinstance(files, str) else files).items():
         (directory / name).parent.mkdir(exist_ok=True)
         (directory / name).write_text(text + "\n")
+    (directory / "hook").chmod(0o755)
     (directory / "awk").symlink_to(shutil.which(awk) or pytest.skip(f"{awk} is not installed"))
     script = f'scontrol() {{ echo "{hook} = {directory}/hook"; }}\n{jobspecs.read("facts/slurm_hooks.sh")}'
     env = {"PATH": f"{directory}:{os.environ['PATH']}", "gpu_verdict": jobspecs.read("slurm/gpu_verdict.awk")}
@@ -79,6 +86,9 @@ def test_health_programs(tmp_path, files):
         ("mawk", f"{DIAG} || exit 1\nexit 0", True),
         ("gawk", f"set -e\n{DIAG}\ndf /", True),
         ("busybox", f"df /\n{DIAG}", True),
+        ("awk", {"hook": 'for f in ./e.d/*; do [ ! -x "$f" ] || "$f" || exit; done', "e.d/gpu": DIAG}, True),
+        ("awk", {"hook": ". ./gpu.sh\nexit 0", "gpu.sh": f"{DIAG} || exit 1"}, True),
+        ("awk", {"hook": "./gpu.sh\nexit 0", "gpu.sh": f"{DIAG} || exit 1"}, False),
         ("awk", f"{DIAG}\ndf / || exit 1", False),
         ("awk", f"{DIAG} || exit 0\ndf /", False),
         ("awk", f"{DIAG} | tee /var/log/diag.log", False),
