@@ -83,16 +83,12 @@ def test_gpus_without_a_numa_node_fail_a_guest_that_has_several():
 
 
 def test_gdrcopy_in_a_pod():
-    expect(software.graded("common.gdrcopy", "@@ directly\nopened=yes\n@@ end\n", on="kubernetes"), "pass")
-    expect(
-        software.graded("common.gdrcopy", "@@ directly\nunloadable=no such file\n@@ end\n", on="kubernetes"), "unknown"
-    )
+    expect(software.graded("common.gdrcopy", "@@ directly\nopened=yes\nend\n", on="kubernetes"), "pass")
+    expect(software.graded("common.gdrcopy", "@@ directly\nunloadable=no such file\nend\n", on="kubernetes"), "unknown")
 
 
 def test_a_compiler_whose_kernel_could_not_be_tried_is_not_failed_for_an_older_one():
-    log = (
-        "@@ directly\nrelease=11.4\nfault=old\n@@ through module cuda\nrelease=13.0\nblind=the GPU is in use\n@@ end\n"
-    )
+    log = "@@ directly\nrelease=11.4\nfault=old\n@@ through module cuda\nrelease=13.0\nblind=the GPU is in use\nend\n"
     expect(software.graded("common.nvcc", log), "unknown", "in use")
 
 
