@@ -162,10 +162,11 @@ def test_idle_thermals(cluster: Cluster, findings: Findings, thresholds: Thresho
     Every idle GPU is at or below 60 degrees Celsius. A hotter one is watched for up to five minutes, since it may
     have just ended a job. Busy GPUs are left out, and the verdict is unknown if none is idle.
     """
-    limit, judged = thresholds["celsius"], 0
+    limit, judged, answered = thresholds["celsius"], 0, False
     for node in cluster.nodes:
         with findings.on(node):
             idle = gpu_health.idle_temperatures(node)
+            answered = True
             if any(degrees > limit for degrees in idle.values()):
                 later = gpu_health.after_cooling(cluster, limit).get(node.name)
                 if later is None:
@@ -177,5 +178,5 @@ def test_idle_thermals(cluster: Cluster, findings: Findings, thresholds: Thresho
             for index, degrees in idle.items():
                 findings.measure("idle_temperature", degrees, "C", at_most=limit, at={"gpu": index})
             findings.note(f"{len(idle)} idle GPUs are at most {limit:g} C")
-    if not judged:
+    if answered and not judged:
         raise Unobservable("no GPU was seen idle")
