@@ -38,7 +38,9 @@ class Framework:
         return None
 
 
-MPI_JOB = Framework("MPIJob", "kubeflow.org", "mpijobs", "mpi-operator|training-operator")
+MPI_JOB = Framework("MPIJob", "kubeflow.org", "mpijobs", "mpi-operator")
+MPI_JOB_V1 = Framework("MPIJob", "kubeflow.org", "mpijobs", "mpi-operator|training-operator")
+"""The Training Operator runs only this older version of the kind."""
 PYTORCH_JOB = Framework("PyTorchJob", "kubeflow.org", "pytorchjobs", "training-operator")
 TRAIN_JOB = Framework("TrainJob", "trainer.kubeflow.org", "trainjobs", "trainer-controller-manager")
 JOB_SET = Framework("JobSet", "jobset.x-k8s.io", "jobsets", "jobset")

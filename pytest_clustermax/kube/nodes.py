@@ -45,6 +45,11 @@ def dra_gpus(kube: Kube) -> dict[str, Counter[str]]:
     return published
 
 
+def healthy_status(condition_type: str) -> str:
+    """A node condition names a problem, unless it is called ...Ready or ...Healthy."""
+    return "True" if re.search("(?<!Not)(Ready|Healthy)$", condition_type) else "False"
+
+
 def state(node: Object) -> str:
     if not holds(node, "Ready"):
         return "not ready"

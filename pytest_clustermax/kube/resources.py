@@ -1,6 +1,7 @@
 """Kinds of API object, and reading the fields that many share."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -58,6 +59,17 @@ def labels_of(item: Object) -> dict[str, str]:
     return dict(dig(item, "metadata", "labels", default={}))
 
 
+def selects_labels(selector: Object, labels: Mapping[str, str]) -> bool:
+    """Whether a label selector takes an object with these labels. An empty one takes all."""
+
+    def meets(term: Object) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    equal = (selector.get("matchLabels") or {}).items() <= labels.items()
+    return equal and all(map(meets, selector.get("matchExpressions") or []))
+
+
 def condition(item: Object, kind: str) -> Object:
     """The status condition of this type; empty if there is none."""
     return next((found for found in dig(item, "status", "conditions", default=[]) if found.get("type") == kind), {})
@@ -69,7 +81,9 @@ def holds(item: Object, kind: str) -> bool:
 
 def quantity(text: str) -> float:
     """A resource quantity such as 8, 500m or 2Gi."""
+    if text.isdigit():
+        return float(text)
     with CLIENT_IMPORT:
         from kubernetes.utils import parse_quantity
 
-    return float(text if text.isdigit() else parse_quantity(text))
+    return float(parse_quantity(text))

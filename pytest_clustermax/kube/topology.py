@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from pytest_clustermax.kube.reader import Kube
-from pytest_clustermax.kube.resources import Object, dig, labels_of, name_of
+from pytest_clustermax.kube.resources import Object, dig, labels_of, name_of, selects_labels
 
 # The labels of Topograph, GPU feature discovery and the clouds. Zones and regions say nothing about the fabric.
 _FABRIC_LABEL = re.compile(
@@ -48,12 +48,5 @@ def selects(selector: Object, node: Object) -> bool:
     if pattern := dig(selector, "regexMatch", "pattern"):
         return bool(re.search(pattern, name_of(node)))
     if by_label := selector.get("labelMatch"):
-        labels = labels_of(node)
-        terms = by_label.get("matchExpressions") or []
-        return (by_label.get("matchLabels") or {}).items() <= labels.items() and all(_meets(labels, t) for t in terms)
+        return selects_labels(by_label, labels_of(node))
     return bool(dig(selector, "exactMatch", "name") == name_of(node))
-
-
-def _meets(labels: dict[str, str], term: Object) -> bool:
-    found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
-    return found == (term["operator"] in ("In", "Exists"))

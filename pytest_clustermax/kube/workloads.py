@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from pytest_clustermax.kube.reader import Kube
-from pytest_clustermax.kube.resources import DAEMON_SETS, DEPLOYMENTS, Object, dig, labels_of, name_of
+from pytest_clustermax.kube.resources import DAEMON_SETS, DEPLOYMENTS, PODS, Object, dig, labels_of, name_of
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ def workloads(kube: Kube) -> list[Workload]:
         _workload(item, *(dig(item, "status", key, default=0) for key in ("desiredNumberScheduled", "numberReady")))
         for item in kube.items(DAEMON_SETS)
     ]
+
+
+def pods_of(kube: Kube, workload: Workload) -> list[Object]:
+    selector = dig(workload.item, "spec", "selector", "matchLabels", default={})
+    namespace = workload.item["metadata"]["namespace"]
+    return kube.items(PODS, namespace, ",".join(map("=".join, selector.items()))) if selector else []
 
 
 def _workload(item: Object, wanted: int, ready: int) -> Workload:

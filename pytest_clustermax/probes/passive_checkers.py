@@ -8,7 +8,9 @@ from functools import cached_property
 from pytest_clustermax.cluster import Cluster
 from pytest_clustermax.facts.health_checkers import GPUD_STATES, HEALTH_PROGRAM
 from pytest_clustermax.facts.monitoring import HOST
+from pytest_clustermax.kube.nodes import healthy_status
 from pytest_clustermax.kube.reader import Kube
+from pytest_clustermax.kube.remediation import NVSENTINEL
 from pytest_clustermax.kube.resources import PODS, Object, condition, dig, holds
 from pytest_clustermax.kube.workloads import workloads
 from pytest_clustermax.parsers import health_checkers as parse
@@ -19,7 +21,7 @@ from pytest_clustermax.probes.clock import now
 from pytest_clustermax.verdicts import Inconclusive
 
 FACTS = (GPUD_STATES, HEALTH_PROGRAM, HOST)
-GPUD, NVSENTINEL, CONDITIONS = "GPUd", "NVSentinel", "the node problem detector"
+GPUD, CONDITIONS = "GPUd", "the node problem detector"
 
 _GPUD_INTERVAL = 60
 _HEARTBEAT = 300  # how often Node Problem Detector renews a condition that has not changed
@@ -115,8 +117,7 @@ def _checker(name: str, results: list[Result], stopped: str) -> Checker:
 
 
 def _result(reported: Object) -> Result:
-    """A condition names a problem, unless it is called ...Ready or ...Healthy."""
-    good = "True" if re.search("(?<!Not)(Ready|Healthy)$", reported["type"]) else "False"
+    good = healthy_status(reported["type"])
     return Result(reported["type"], reported["status"] == good, parse.timestamp(reported.get("lastHeartbeatTime")))
 
 

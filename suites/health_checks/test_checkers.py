@@ -5,11 +5,12 @@ from pytest_clustermax.facts.gpu import GPU_KEEPERS, GPUS
 from pytest_clustermax.facts.health_checkers import DCGM_WATCHES
 from pytest_clustermax.facts.rdma import RDMA_PORTS
 from pytest_clustermax.facts.system import VIRTUALIZATION
+from pytest_clustermax.kube.remediation import NVSENTINEL
 from pytest_clustermax.parsers.health_checkers import patterns
 from pytest_clustermax.probes import active_checks, passive_checkers
 from pytest_clustermax.probes.fabric import external_ports
 from pytest_clustermax.probes.gpu_health import require_schedulable
-from pytest_clustermax.probes.passive_checkers import GPUD, NVSENTINEL, Checker, PassiveCheckers
+from pytest_clustermax.probes.passive_checkers import GPUD, Checker, PassiveCheckers
 
 EVERYWHERE = ["kubernetes", "slurm", "standalone"]
 NEEDED_WATCHES = frozenset({"PCIe", "Memory", "Thermal"})

@@ -8,6 +8,7 @@ from pytest_clustermax.facts.system import PCI_DEVICES
 from pytest_clustermax.kube import nodes as node_objects
 from pytest_clustermax.kube.resources import condition, dig, name_of
 from pytest_clustermax.kube.workloads import workloads
+from pytest_clustermax.probes.controller_health import trouble
 from pytest_clustermax.probes.gpu_job import seen_by_pod
 from pytest_clustermax.verdicts import Inconclusive
 
@@ -31,7 +32,7 @@ def test_gpu_operator(cluster: Cluster, kube: Kube, findings: Findings) -> None:
     plugin or DRA, and a pod that asks for one GPU sees exactly one. A provider's own stack with that result passes.
     """
     with findings.on(part="operator"):
-        judge_operator(kube, findings)
+        judge_operator(cluster, kube, findings)
     dra_class = None
     with findings.on():
         offered, dra_class = judge_nodes(cluster, kube, findings)
@@ -43,7 +44,7 @@ def test_gpu_operator(cluster: Cluster, kube: Kube, findings: Findings) -> None:
         findings.note("it sees one")
 
 
-def judge_operator(kube: Kube, findings: Findings) -> None:
+def judge_operator(cluster: Cluster, kube: Kube, findings: Findings) -> None:
     nvidia = kube.custom("nvidia.com", "clusterpolicies") + kube.custom("nvidia.com", "gpuclusters")
     nvidia = [policy for policy in nvidia if dig(policy, "status", "state") != "ignored"]
     amd = kube.custom("amd.com", "deviceconfigs")
@@ -62,8 +63,10 @@ def judge_operator(kube: Kube, findings: Findings) -> None:
     ]
     plugins = [workload for workload in everything if workload.runs(PLUGIN_IMAGES)]
     findings.require(operators or not (nvidia or amd), "its policy exists, but no operator runs")
+    for problem in (trouble(cluster, operator) for operator in operators):
+        findings.require(not problem, str(problem))
     # A vendor ships one plugin DaemonSet per kind of node, so those for absent kinds rightly want no pods.
-    for workload in operators + ([plugin for plugin in plugins if plugin.wanted] or plugins):
+    for workload in [plugin for plugin in plugins if plugin.wanted] or plugins:
         findings.require(workload.healthy, workload.state)
     findings.note("ready" if operators else "none is installed, so the provider manages the driver")
 

@@ -19,6 +19,7 @@ from pytest_clustermax.kube.rdma import rdma_resources
 from pytest_clustermax.kube.resources import dig, name_of, quantity
 from pytest_clustermax.kube.workloads import workloads
 from pytest_clustermax.parsers.pod_view import usable_ports
+from pytest_clustermax.probes.controller_health import trouble
 from pytest_clustermax.probes.pod_view import on_gpu_nodes, rdma_pod, read
 
 DRA_NETWORK_DRIVERS = re.compile(r"dra\.net|rdma|sriov|efa")
@@ -44,7 +45,7 @@ def test_network_operator(cluster: Cluster, kube: Kube, findings: Findings) -> N
     if orders and all(order.fabric and order.fabric.kind == "none" for order in orders):
         raise NotApplicable("no scale-out fabric was ordered")
     with findings.on(part="operator"):
-        judge_operator(kube, findings)
+        judge_operator(cluster, kube, findings)
     unadvertised = settings.host_network or bool(settings.pod_annotations) or settings.rdma_resources == {}
     able: set[str] | None = None
     with findings.on():
@@ -58,15 +59,15 @@ def test_network_operator(cluster: Cluster, kube: Kube, findings: Findings) -> N
             findings.note(f"a pod can use {len(ports)} active RDMA ports")
 
 
-def judge_operator(kube: Kube, findings: Findings) -> None:
+def judge_operator(cluster: Cluster, kube: Kube, findings: Findings) -> None:
     policies = kube.custom("mellanox.com", "nicclusterpolicies")
     states = {name_of(policy): dig(policy, "status", "state", default="without a status") for policy in policies}
     for name, state in states.items():
         findings.require(state in ("ready", "ignore"), f"{name} is {state}")
     operators = [workload for workload in workloads(kube) if workload.runs("network-operator")]
     findings.require(operators or not policies, "its policy exists, but no operator runs")
-    for workload in operators:
-        findings.require(workload.healthy, workload.state)
+    for problem in (trouble(cluster, operator) for operator in operators):
+        findings.require(not problem, str(problem))
     findings.note("not installed" if not operators else "ready" if policies else "runs, with no NicClusterPolicy")
 
 

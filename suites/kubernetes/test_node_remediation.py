@@ -1,20 +1,10 @@
 """Whether a GPU fault takes a node out of service."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 from pytest_clustermax.api import Cluster, Findings, Kube, NeedsAnswer, criterion
-from pytest_clustermax.kube.resources import dig, name_of
-from pytest_clustermax.kube.workloads import workloads
-from pytest_clustermax.probes.passive_checkers import NVSENTINEL, PassiveCheckers
-
-
-@dataclass(frozen=True)
-class Controller:
-    name: str
-    acts_on: frozenset[str]
-    """Node conditions, or the name of a detector whose events it takes directly."""
+from pytest_clustermax.kube import remediation
+from pytest_clustermax.kube.resources import dig
+from pytest_clustermax.probes.controller_health import trouble
+from pytest_clustermax.probes.passive_checkers import PassiveCheckers
 
 
 @criterion(
@@ -28,11 +18,12 @@ def test_node_remediation(cluster: Cluster, kube: Kube, findings: Findings) -> N
     """Node faults lead to cordon and repair.
 
     On every GPU node a running detector reports GPU conditions, and draino, Node Health Check or NVSentinel's
-    quarantine is running, not as a dry run, and set to act on one of them. Stock Node Problem Detector and an
-    observing NVSentinel do not pass. GPUd, and a cloud's automation outside the cluster, need provider evidence.
+    quarantine is running, not as a dry run, selects the node and is set to act on one of them. Stock Node Problem
+    Detector and an observing NVSentinel do not pass. GPUd, and a cloud's automation outside the cluster, need provider
+    evidence.
     """
-    checkers, controllers = PassiveCheckers(cluster), list(find_controllers(kube))
-    objects = cluster.kubernetes.node_objects
+    checkers, objects = PassiveCheckers(cluster), cluster.kubernetes.node_objects
+    controllers = [found for found in remediation.controllers(kube) if not trouble(cluster, found.workload)]
     for node in cluster.workers:
         with findings.on(node):
             detectors = [checker for checker in checkers.in_conditions(node) if checker.gpu_results]
@@ -40,25 +31,13 @@ def test_node_remediation(cluster: Cluster, kube: Kube, findings: Findings) -> N
             assert running or not detectors, f"{detectors[0].name} has stopped: {detectors[0].stopped}"
             signals = {detector.name for detector in running}
             signals |= {result.check for detector in running for result in detector.gpu_results}
-            if acting := [controller.name for controller in controllers if controller.acts_on & signals]:
-                findings.note(f"{acting[0]} acts on what {running[0].name} reports")
+            listening = [controller for controller in controllers if controller.acts_on & signals]
+            if acting := [controller for controller in listening if controller.covers(node.listed.labels)]:
+                findings.note(f"{acting[0].name} acts on what {running[0].name} reports")
                 continue
+            if unread := [controller for controller in listening if controller.selector is None]:
+                raise NeedsAnswer(f"the settings of {unread[0].name} cannot be read; show that it acts on this node")
             gap = f"nothing acts on what {running[0].name} reports" if running else "no detector reports GPU conditions"
+            gap += f": {listening[0].name} does not select the node" if listening else ""
             assert dig(objects[node.name], "spec", "providerID") or checkers.has_ready_pod(node, "gpud"), gap
             raise NeedsAnswer(f"in the cluster, {gap}; show the provider's automation that cordons and repairs")
-
-
-def find_controllers(kube: Kube) -> Iterator[Controller]:
-    for workload in workloads(kube):
-        containers = dig(workload.item, "spec", "template", "spec", "containers")
-        words = [word for each in containers for word in each.get("command", []) + each.get("args", [])]
-        if not workload.healthy or any(re.fullmatch(r"--?dry-run(=true)?", word) for word in words):
-            continue
-        if workload.runs("draino"):
-            yield Controller("draino", frozenset(word.partition("=")[0] for word in words))
-        if workload.runs("fault-quarantine(-module)?"):
-            yield Controller("NVSentinel's quarantine", frozenset([NVSENTINEL]))
-    for check in kube.custom("remediation.medik8s.io", "nodehealthchecks"):
-        if dig(check, "status", "phase") in ("Enabled", "Remediating"):
-            watched = frozenset(each["type"] for each in dig(check, "spec", "unhealthyConditions", default=[]))
-            yield Controller(f"Node Health Check {name_of(check)}", watched)

@@ -52,7 +52,12 @@ def test_batch_scheduler(cluster: Cluster, kube: Kube, findings: Findings) -> No
         raise NeedsAnswer("no known batch framework is installed; show a job run by SkyPilot, dstack or the like")
 
     def attempt(framework: Framework) -> Trial:
-        return run_as(cluster, "JobSet", 1) if framework is JOB_SET else run_group(cluster, framework.name).trial
+        if framework is JOB_SET:
+            return run_as(cluster, "JobSet", 1)
+        chosen = cluster.kubernetes.workspace.settings.scheduler
+        if framework.scheduler and chosen not in (None, framework.scheduler) and not framework.controllers(kube):
+            raise Unobservable(f"none of its pods is seen, so `kubernetes.scheduler` ({chosen}) may be another's")
+        return run_group(cluster, framework.name).trial
 
     trial = any_of(kube, installed, attempt)
     assert trial.works, trial.said

@@ -12,7 +12,7 @@ from pytest_clustermax.probes.active_checks import ENDED, WAITING
 from pytest_clustermax.probes.clock import now
 from pytest_clustermax.transport.base import Output
 from tests.criteria.common.test_fabric_ports import NVSWITCH_MANAGEMENT
-from tests.harness import h100_node, live_cluster, nodes_with, recorded
+from tests.harness import grade, h100_node, live_cluster, nodes_with, recorded
 from tests.harness.grading import grade_on
 from tests.harness.recorded import not_found, rdma_files, rdma_ports
 from tests.lab.host import wait_for
@@ -185,25 +185,6 @@ def test_node_remediation():
     check(REMEDIATION, "unknown", on="kubernetes", evidence={("kubernetes", "deployments.apps"): Forbidden("list")})
 
 
-@pytest.mark.parametrize(
-    ("watched", "phase", "verdict"),
-    [("GpuXid", "Enabled", "pass"), ("GpuXid", "Paused", "fail"), ("Ready", "Enabled", "fail")],
-)
-def test_node_health_check(watched, phase, verdict):
-    group, options = "remediation.medik8s.io", kubernetes(["GpuXid"])
-    item = {
-        "metadata": {"name": "gpus"},
-        "spec": {"unhealthyConditions": [{"type": watched}]},
-        "status": {"phase": phase},
-    }
-    options["evidence"] |= {
-        ("kubernetes", "get", "/apis"): {"groups": [{"name": group, "versions": [{"version": "v1alpha1"}]}]},
-        ("kubernetes", "get", f"/apis/{group}/v1alpha1"): {"resources": [{"name": "nodehealthchecks"}]},
-        ("kubernetes", f"nodehealthchecks.{group}"): [item],
-    }
-    check(REMEDIATION, verdict, **options)
-
-
 def test_a_real_slurm_with_a_health_program_and_a_schedule(slurm_lab):
     login, first = slurm_lab.login, slurm_lab.hosts["gpu01"]
     program = "#!/bin/sh\n# TODO: edac\nexit 0\ndmesg | grep Xid\ndcgmi health -c\n"
@@ -233,6 +214,7 @@ def test_real_node_conditions_and_a_suspended_cron_job(kubernetes_lab):
     beat = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
     kubernetes_lab.kubectl(patch({"type": "GpuXid", "status": "False", "lastHeartbeatTime": beat}))
     pod = {"containers": [{"name": "main", "image": image, "command": ["sh", "-c", "sleep 600", "GpuXid"]}]}
+    pod["containers"][0]["args"] = ["--node-label=kubernetes.io/hostname=node1"]
     labels = {"app": "draino"}
     draino = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
     job = {"spec": {"template": {"spec": pod | {"restartPolicy": "Never"}}}}
@@ -250,3 +232,5 @@ def test_real_node_conditions_and_a_suspended_cron_job(kubernetes_lab):
         assert (nodes_with("pass", result), nodes_with("fail", result)) == (["node1"], ["node2"]), result.summary
         assert nodes_with("pass", grade_on(cluster, STATUS)) == ["node1"]
         assert "dcgm-diag is suspended" in grade_on(cluster, SCHEDULE).summary
+    on_node1 = kubernetes_lab.config({"node_selector": {"kubernetes.io/hostname": "node1"}})
+    assert grade(REMEDIATION, on_node1).verdict == "pass"

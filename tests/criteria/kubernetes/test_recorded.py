@@ -14,6 +14,7 @@ from pytest_clustermax.probes.pod_disks import write_locally
 from pytest_clustermax.probes.pod_view import guaranteed_pod, pod_without_gpus, training_pod
 from pytest_clustermax.suites.kubernetes.test_tenancy import KERNEL_RELEASE
 from pytest_clustermax.verdicts import Forbidden
+from tests.criteria.health_checks.test_checkers import workload
 from tests.criteria.kubernetes.helpers import expect
 from tests.harness import nodes_with, recorded
 from tests.harness.recorded import pci, rdma_files, rdma_ports, shown
@@ -299,6 +300,16 @@ def test_trainer_with_an_mpi_runtime_stands_in_for_the_mpi_operator():
         }
         runtimes = {"clustertrainingruntimes__trainer_kubeflow_org": [{"spec": {"mlPolicy": {"mpi": {}}}}]}
         expect(judge("kubernetes.mpi-operator", api(**BARE | runtimes | {"deployments__apps": [trainer]})), verdict)
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("v1", "pass"), ("v2beta1", "fail")])
+def test_the_training_operator_runs_only_the_older_mpijob(version, verdict):
+    operator = workload("training-operator")
+    evidence = api(**BARE | {"deployments__apps": [operator]}) | {
+        ("kubernetes", "get", "/apis"): {"groups": [{"name": "kubeflow.org", "versions": [{"version": version}]}]},
+        ("kubernetes", "get", f"/apis/kubeflow.org/{version}"): {"resources": [{"name": "mpijobs"}]},
+    }
+    expect(judge("kubernetes.mpi-operator", evidence), verdict)
 
 
 @pytest.mark.parametrize(
