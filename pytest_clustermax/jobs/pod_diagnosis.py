@@ -47,11 +47,17 @@ def container_obstacle(pod: Object) -> Obstacle | None:
         waiting = dig(container, "state", "waiting", default={})
         reason, message = waiting.get("reason", ""), waiting.get("message", "")
         if reason in _NEVER_STARTS:
-            what = "cannot be pulled; see `images`" if "Image" in reason else "does not start"
+            what = f"cannot be pulled{_pull_secrets(pod)}; see `images`" if "Image" in reason else "does not start"
             return Obstacle(
                 JobRefused, f"image {container['image']} {what} ({reason}: {message})", "QPS" not in message
             )
     return None
+
+
+def _pull_secrets(pod: Object) -> str:
+    """The kubelet goes on without a secret that is missing, as all are from a fresh namespace."""
+    names = ", ".join(secret["name"] for secret in dig(pod, "spec", "imagePullSecrets", default=[]))
+    return f" with {names}, which must exist in namespace {pod['metadata']['namespace']}" if names else ""
 
 
 def scheduling_obstacle(pod: Object, events: list[Object], could_fit: bool) -> Obstacle | None:

@@ -1,16 +1,20 @@
 """The namespace that a run works in, and the objects that it creates."""
 
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from pytest_clustermax import jobspecs
 from pytest_clustermax.config.kubernetes import Kubernetes
 from pytest_clustermax.interrupts import in_parallel, ticks
+from pytest_clustermax.jobs.job import VolumeUnusable
 from pytest_clustermax.jobs.ledger import READ_ONLY, Entry
+from pytest_clustermax.jobs.pod_diagnosis import has_ended
 from pytest_clustermax.jobs.run import Run
-from pytest_clustermax.kube.api import Conflict, NotAdmitted, NotFound
+from pytest_clustermax.kube import storage
+from pytest_clustermax.kube.api import Conflict, NotAdmitted, NotFound, OverQuota
 from pytest_clustermax.kube.reader import Kube
 from pytest_clustermax.kube.resources import (
     CLAIMS,
@@ -33,6 +37,7 @@ JOB_LABEL = "pytest-clustermax/job"
 _DEFAULT_CLASS = [f"storageclass{beta}.kubernetes.io/is-default-class" for beta in ("", ".beta")]
 _NO_DISCOVERY = "NamespaceDeletionDiscoveryFailure"
 _OWNING_NO_PODS = ("Namespace", "PersistentVolumeClaim", "Pod", "PodGroup", "Service", "VolumeSnapshot")
+_RECOUNT = 3  # seconds for a quota to notice that something has gone
 _ARGUMENT = 30_000  # characters; Linux allows 128 KiB in one argument
 
 
@@ -56,6 +61,8 @@ class Workspace:
     def __init__(self, run: Run, kube: Kube, settings: Kubernetes) -> None:
         self.kube, self.api, self.settings = kube, kube.api, settings
         self._run = run
+        self._holders: dict[str, int] = {}
+        """The thread that holds each object, by the object's name."""
         run.ledger.removers |= {
             "kubernetes-object": self._remove_object,
             "kubernetes-pods": self._remove_pods,
@@ -76,14 +83,23 @@ class Workspace:
     def labels(self, name: str) -> dict[str, str]:
         return {RUN_LABEL: self._run.id, JOB_LABEL: name}
 
+    def require_rights(self, resource: Resource, verbs: Sequence[str] = ("create", "get", "delete")) -> None:
+        """Never create what could not be watched and removed."""
+        for verb in verbs:
+            if not self.kube.may(verb, resource, self.namespace):
+                raise Forbidden(f"the user lacks the right to {verb} {resource.name} in namespace {self.namespace}")
+
     @contextmanager
     def holding(self, resource: Resource, item: Object, *, namespaced: bool = True) -> Iterator[Object]:
         """Create an object with the run's label, and delete it afterwards. Name it with `cluster.new_name`."""
         namespace = self.namespace if namespaced else None
+        if namespaced:
+            self.require_rights(resource)
+        self._holders[name_of(item)] = threading.get_ident()
         entry = self._entry(resource, namespace, name_of(item))
         with self._run.ledger.holding(entry):
             try:
-                created = self._create(resource, namespace, item)
+                created = self._create_within_quota(resource, namespace, item)
             except (Forbidden, NotAdmitted, NotFound):
                 self._run.ledger.release(entry)
                 raise
@@ -97,7 +113,7 @@ class Workspace:
 
     def create_pod(self, pod: Object) -> Object:
         """For pods under a `pods_entry`, which covers any number of them."""
-        return self._create(PODS, self.namespace, pod)
+        return self._create_within_quota(PODS, self.namespace, pod, patient=False)
 
     def pods_entry(self, name: str) -> Entry:
         return Entry("kubernetes-pods", f"pods {self.namespace}/{name}", {"namespace": self.namespace, "name": name})
@@ -120,7 +136,7 @@ class Workspace:
         self, storage_class: str | None, *, shared: bool, size: int = 1 << 30, source: Object | None = None
     ) -> Iterator[str]:
         """The name of a new claim; of the default class if none is given. `source` is its `dataSource`."""
-        self._spare_static_volumes(storage_class)
+        self._check_class(storage_class)
         name = self._run.new_name("claim")
         values = {"storage_class": storage_class, "shared": shared, "gibibytes": math.ceil(size / 2**30)}
         claim = jobspecs.manifest("kubernetes/claim.yaml.j2", name=name, **values)
@@ -128,23 +144,18 @@ class Workspace:
         with self.holding(CLAIMS, claim):
             yield name
 
-    def _spare_static_volumes(self, storage_class: str | None) -> None:
+    def _check_class(self, storage_class: str | None) -> None:
         """A claim prefers a free pre-made volume to a new one, and deleting the claim may then wipe that volume."""
-        if self.settings.bind_static_volumes:
-            return
         with suppress(Forbidden):
             storage_class = storage_class or next(map(name_of, default_classes(self.kube)), "")
-            free = [
-                name_of(volume)
-                for volume in self.kube.items(VOLUMES)
-                if dig(volume, "spec", "storageClassName", default="") == storage_class
-                and not dig(volume, "spec", "claimRef")
-            ]
-            if free:
+            volumes = [] if self.settings.bind_static_volumes else storage.volumes_of(self.kube, storage_class)
+            if free := [name_of(volume) for volume in volumes if not dig(volume, "spec", "claimRef")]:
                 raise NotRun(
                     f"a test claim could take the pre-made volume {free[0]}; "
                     "set `kubernetes.bind_static_volumes` to allow that"
                 )
+            if reason := storage.why_unusable(self.kube, storage_class):
+                raise VolumeUnusable(reason)
 
     def _choose_namespace(self) -> str:
         wanted = self.settings.namespace
@@ -158,6 +169,9 @@ class Workspace:
         entry = self._entry(NAMESPACES, None, name)
         self._run.ledger.record(entry)
         try:
+            for verb in ("create", "get", "delete"):
+                if not self.kube.may(verb, NAMESPACES):
+                    raise Forbidden(f"the user lacks the right to {verb} namespaces cluster-wide")
             self._create(NAMESPACES, None, {"metadata": {"name": name, "labels": labels}})
         except (Forbidden, NotAdmitted) as refusal:
             self._run.ledger.release(entry)
@@ -165,6 +179,26 @@ class Workspace:
                 raise Unobservable(f"namespace {wanted} does not exist, and {refusal}") from None
             return self.kube.identity.namespace
         return name
+
+    def _create_within_quota(
+        self, resource: Resource, namespace: str | None, item: Object, *, patient: bool = True
+    ) -> Object:
+        """If `patient`, waits for the run's other probes to give back what they hold of a quota."""
+        last_busy = 0.0
+        for elapsed in ticks(self._run.timeouts.probe if patient else _RECOUNT, longest=2):
+            try:
+                return self._create(resource, namespace, item)
+            except OverQuota as error:
+                refusal = error
+            if patient and resource in (PODS, CLAIMS) and self._other_probes_running():
+                last_busy = elapsed
+            if elapsed - last_busy >= _RECOUNT:
+                break
+        raise refusal
+
+    def _other_probes_running(self) -> bool:
+        pods = self.api.items(PODS.path(self.namespace), labelSelector=f"{RUN_LABEL}={self._run.id}")
+        return any(self._holders.get(name_of(pod)) != threading.get_ident() and not has_ended(pod) for pod in pods)
 
     def _create(self, resource: Resource, namespace: str | None, item: Object, **query: str) -> Object:
         item = item | {"metadata": item["metadata"] | {"labels": labels_of(item) | {RUN_LABEL: self._run.id}}}

@@ -40,6 +40,10 @@ class NotAdmitted(Unobservable):
     """The user has the right, but validation, PodSecurity, a quota or a webhook refused the object."""
 
 
+class OverQuota(NotAdmitted):
+    """A ResourceQuota has no room for the object, or has not been counted yet."""
+
+
 class Api:
     def __init__(self, settings: Kubernetes, timeout: float, *, offline: bool = False) -> None:
         self._settings, self.timeout, self._offline = settings, timeout, offline
@@ -163,5 +167,7 @@ def _error(status: int, content: bytes, path: str) -> Unobservable:
         return Forbidden(f"the user lacks the right to {verb} {resource}{'.' if group else ''}{group} {where}")
     if status == 403 and ' path "' in message:
         return Forbidden(f"the user lacks the right to read {path}")
+    if status == 403 and re.search("exceeded quota|status unknown for quota", message):
+        return OverQuota(message)
     kinds = {400: NotAdmitted, 403: NotAdmitted, 404: NotFound, 409: Conflict, 410: Expired, 422: NotAdmitted}
     return kinds.get(status, Unobservable)(message)

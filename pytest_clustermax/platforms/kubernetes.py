@@ -1,8 +1,9 @@
 """Kubernetes: each node is read by a short-lived pod that enters the host's file system."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from pytest_clustermax import jobspecs
 from pytest_clustermax.config.kubernetes import Kubernetes
@@ -14,7 +15,7 @@ from pytest_clustermax.jobs.run import Run
 from pytest_clustermax.jobs.runner import Jobs
 from pytest_clustermax.jobs.workspace import Workspace, shell_command
 from pytest_clustermax.kube import nodes as node_objects
-from pytest_clustermax.kube.api import Api, NotAdmitted
+from pytest_clustermax.kube.api import Api, NotAdmitted, OverQuota
 from pytest_clustermax.kube.pod_transport import PodTransport
 from pytest_clustermax.kube.reader import Kube
 from pytest_clustermax.kube.resources import NODES, PODS, Object, dig, holds, labels_of, name_of
@@ -39,7 +40,7 @@ class KubernetesPlatform(Platform):
         self.launcher = IndexedJobLauncher(run, self.workspace)
         self.jobs = Jobs(run, self.name, self.launcher)
 
-    @property
+    @cached_property
     def node_objects(self) -> dict[str, Object]:
         """The Node objects under audit, by name."""
         selector = self.workspace.settings.node_selector.items()
@@ -66,7 +67,6 @@ class KubernetesPlatform(Platform):
     def fan_out(self, script: str, nodes: Sequence[str], timeout: float) -> Outputs:
         envelope = Envelope(script, timeout, "node")
         command = shell_command(envelope.script, f'printf %s "$@" | {" ".join(_HOST_SHELL)}')
-        name = self.run.new_name("inspect")
 
         def read(pod: Object) -> Output:
             log = self.workspace.log(pod, MAX_OUTPUT) if diagnosis.ending(pod)[0] is not None else ""
@@ -74,14 +74,23 @@ class KubernetesPlatform(Platform):
                 return output
             raise Unobservable(f"the inspection pod failed: {last_words(log) or diagnosis.ending(pod)[1]}")
 
-        try:
-            self._require_inspection()
-            with self.run.ledger.holding(self.workspace.pods_entry(name)):
-                pods = self._start_pods(name, nodes, command, timeout, until_end=True)
-                found = {node: pod for node, pod in pods.items() if not isinstance(pod, Inconclusive)}
-                results = {**pods, **in_parallel(lambda node: read(found[node]), found)}
-        except Inconclusive as reason:
-            results = dict.fromkeys(nodes, reason)
+        def inspect(wave: Sequence[str]) -> Mapping[str, object]:
+            name = self.run.new_name("inspect")
+            try:
+                self._require_inspection()
+                with self.run.ledger.holding(self.workspace.pods_entry(name)):
+                    pods = self._start_pods(name, wave, command, timeout, until_end=True)
+                    found = {node: pod for node, pod in pods.items() if not isinstance(pod, Inconclusive)}
+                    return {**pods, **in_parallel(lambda node: read(found[node]), found)}
+            except Inconclusive as reason:
+                return dict.fromkeys(wave, reason)
+
+        results: dict[str, object] = {}
+        left = list(nodes)
+        while left:  # a quota may admit only a few pods at a time
+            results |= inspect(left)
+            refused = [node for node in left if isinstance(results[node], OverQuota)]
+            left = refused if refused != left else []
         return {
             node: result if isinstance(result, Output) else _not_examined(result) for node, result in results.items()
         }
@@ -101,10 +110,7 @@ class KubernetesPlatform(Platform):
             raise NotRun(READ_ONLY)
         if not self.workspace.settings.inspect_nodes:
             raise NotRun("`kubernetes.inspect_nodes` is off")
-        namespace = self.workspace.namespace
-        for verb in ("create", "list", "delete"):  # never create what could not be removed
-            if not self.kube.may(verb, PODS, namespace):
-                raise Forbidden(f"the user lacks the right to {verb} pods in namespace {namespace}")
+        self.workspace.require_rights(PODS, ("create", "list", "delete"))
 
     def _start_pods(
         self, name: str, nodes: Sequence[str], command: list[str], seconds: float, *, until_end: bool
@@ -121,8 +127,11 @@ class KubernetesPlatform(Platform):
             pull_secrets=self.workspace.pull_secrets,
         )
         objects, numbers = self.node_objects, {node: number for number, node in enumerate(nodes)}
+        full: list[OverQuota] = []
 
         def create(node: str) -> Object:
+            if full:
+                raise full[0]
             if not holds(objects[node], "Ready"):
                 raise Unobservable("the node is not ready")
             if labels_of(objects[node]).get("kubernetes.io/os", "linux") != "linux":
@@ -133,6 +142,9 @@ class KubernetesPlatform(Platform):
                 return {"metadata": self.workspace.create_pod(pod)["metadata"]}
             except NotAdmitted as refusal:
                 said = str(refusal).partition("forbidden: ")[2] or str(refusal)
+                if isinstance(refusal, OverQuota):
+                    full.append(OverQuota(f"the namespace has no room for an inspection pod: {said[:200]}"))
+                    raise full[0] from None
                 raise Unobservable(f"the namespace must admit a privileged inspection pod: {said[:200]}") from None
 
         results = in_parallel(create, nodes, threads=8)

@@ -15,7 +15,7 @@ from pytest_clustermax.kube import frameworks
 from pytest_clustermax.kube.frameworks import GANG_SCHEDULERS, KUEUE, KUEUE_LABEL, Framework
 from pytest_clustermax.kube.resources import JOBS, Object, condition, dig, holds, name_of
 from pytest_clustermax.probes.alternatives import Trial
-from pytest_clustermax.probes.pods import IDLE, events, require_rights
+from pytest_clustermax.probes.pods import IDLE, events
 from pytest_clustermax.verdicts import NotRun, Unobservable
 
 _SIZE = 2
@@ -130,10 +130,8 @@ def _submitted(cluster: Cluster, framework: Framework, job: Job, seconds: float,
     resource = framework.resource(platform.kube)
     with ExitStack() as stack:
         if group and resource:
-            require_rights(cluster, resource)
             item = {"apiVersion": resource.api_version, "kind": "PodGroup", "metadata": {"name": name}, "spec": group}
             stack.enter_context(platform.workspace.holding(resource, item))
-        require_rights(cluster, JOBS)
         stack.enter_context(
             platform.workspace.holding(JOBS, merged({"metadata": {"name": name}, "spec": spec}, membership))
         )

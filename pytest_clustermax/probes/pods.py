@@ -43,13 +43,9 @@ def some_gpu_nodes(cluster: Cluster) -> list[str]:
 
 
 def require_rights(cluster: Cluster, *resources: Resource) -> None:
-    """Never create what could not be watched and removed."""
-    platform = cluster.kubernetes
-    namespace = platform.workspace.namespace
+    """For a probe of several steps, so that it does not begin what it could not finish."""
     for resource in resources:
-        for verb in ("create", "get", "delete"):
-            if not platform.kube.may(verb, resource, namespace):
-                raise Forbidden(f"the user lacks the right to {verb} {resource.name} in namespace {namespace}")
+        cluster.kubernetes.workspace.require_rights(resource)
 
 
 def events(cluster: Cluster, name: str = "") -> list[Object]:
@@ -119,7 +115,6 @@ class Pod:
 @contextmanager
 def holding_pod(cluster: Cluster, job: Job) -> Iterator[Pod]:
     """Create the job's one pod, and delete it afterwards. Raises NotAdmitted if a policy or quota refuses it."""
-    require_rights(cluster, PODS)
     platform, timeouts, name = cluster.kubernetes, cluster.config.timeouts, cluster.new_name(job.purpose)
     seconds = job.time_limit or timeouts.probe
     queue = cluster.config.multinode.kueue_queue

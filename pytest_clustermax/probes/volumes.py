@@ -34,6 +34,13 @@ class VolumeTrial:
 @observed
 def try_volume(cluster: Cluster, storage_class: str | None, shared: bool, pods: int) -> VolumeTrial:
     """Mount a new claim on `pods` different nodes, where each pod writes a file and reads the others'."""
+    try:
+        return _exchange_files(cluster, storage_class, shared, pods)
+    except VolumeUnusable as refusal:
+        return VolumeTrial(storage_class, problem=str(refusal))
+
+
+def _exchange_files(cluster: Cluster, storage_class: str | None, shared: bool, pods: int) -> VolumeTrial:
     platform, patience = cluster.kubernetes, math.ceil(cluster.config.timeouts.probe)
     workspace = platform.workspace
     sizes = [tier.capacity for tier in cluster.config.storage if tier.storage_class == storage_class and tier.capacity]

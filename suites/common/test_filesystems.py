@@ -13,11 +13,11 @@ from pytest_clustermax.facts.filesystems import (
     data_paths,
 )
 from pytest_clustermax.facts.system import CAPACITY
-from pytest_clustermax.kube.resources import CLAIMS, STORAGE_CLASSES, Resource, dig, name_of
+from pytest_clustermax.kube.resources import CLAIMS, STORAGE_CLASSES, dig, name_of
+from pytest_clustermax.kube.storage import CSI_NODES
 from pytest_clustermax.probes.storage_tiers import serves_many_nodes
 from pytest_clustermax.verdicts import Inconclusive
 
-CSI_NODES = Resource("storage.k8s.io/v1", "csinodes")
 PARALLEL_DRIVERS = re.compile(r"weka|vastdata|ddn|lustre|^fsx\.csi|spectrumscale|beegfs|cephfs|hammerspace|panfs")
 
 

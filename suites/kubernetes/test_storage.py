@@ -24,7 +24,7 @@ def test_default_storage_class(cluster: Cluster, kube: Kube, findings: Findings)
     """The default StorageClass provisions volumes.
 
     A class is marked default, and a claim that names no class is bound, mounted and written by a pod within
-    `timeouts.probe`.
+    `timeouts.probe`. A class whose CSI driver runs on no node fails at once.
     """
     with suppress(Forbidden):  # the claim itself shows which class is the default
         defaults = [name_of(item) for item in default_classes(kube)]
