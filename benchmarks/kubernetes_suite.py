@@ -1,6 +1,5 @@
 """Times the Kubernetes suite on the lab, and counts its API calls in the server's audit log.
 
-    python -m tests.lab up
     python -m benchmarks.kubernetes_suite [--nodes 1000] [--skip-probes]
 
 Exits 1 if a target is missed.
@@ -17,10 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from benchmarks.shared_lab import borrowed
 from tests.harness import audit
 from tests.lab import add_ons
-from tests.lab.host import TOOLS
-from tests.lab.lab import DEFAULT_DIRECTORY, Lab
+from tests.lab.host import TOOLS, wait_for
 
 INSPECT = ("-m", "kubernetes and inspect")
 WITH_PROBES = ("-m", "kubernetes and (inspect or probe)", "-n", "4")
@@ -34,6 +33,8 @@ def measure(lab, config, options):
         run = audit(Path(directory), config, *options)
         seconds = time.monotonic() - started
         assert run.results["complete"], run.output
+    slowest = sorted(run.criteria.values(), key=lambda result: -result["seconds"])[:3]
+    print("  slowest:", ", ".join(f"{result['id']} {result['seconds']:.1f} s" for result in slowest))
     with lab.audit_log.open() as log:
         log.seek(logged)
         return seconds, sum(json.loads(line)["stage"] == "ResponseComplete" for line in log)
@@ -49,6 +50,7 @@ def add_nodes(lab, count):
     nodes = [add_ons.item("v1", "Node", f"extra{n:04}", labels=labels, spec=spec, status=status) for n in range(count)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda node: api.call("POST", "/api/v1/nodes", node), nodes))
+    wait_for(lambda: "not-ready" not in lab.kubectl("get nodes -o jsonpath={..taints}"), "the node controller", 600)
 
 
 def figures(lab, extra_nodes, probes):
@@ -61,7 +63,10 @@ def figures(lab, extra_nodes, probes):
     yield "inspections, API calls", calls, 80
     if probes:  # with the add-ons whose absence a probe has to wait out
         add_ons.route_balancer_address(lab)
-        with add_ons.controllers(lab, namespace, add_ons.load_balancer, add_ons.policy_enforcer(lab)):
+        lab.stage(add_ons.ingress_class("served"))
+        steps = add_ons.load_balancer, add_ons.route_addresses, add_ons.policy_enforcer(lab)
+        with add_ons.controllers(lab, namespace, *steps), add_ons.web_proxy(lab, namespace) as outside:
+            config["kubernetes"]["egress_url"] = outside
             yield "inspections and probes with -n 4, seconds", measure(lab, config, WITH_PROBES)[0], 90
     few = measure(lab, config, API_ONLY)[0]
     add_nodes(lab, extra_nodes)
@@ -74,9 +79,9 @@ def main():
     parser.add_argument("--skip-probes", action="store_true")
     options = parser.parse_args()
     os.environ["PATH"] += f":{TOOLS}/bin"
-    lab, missed = Lab(os.environ.get("CLUSTERMAX_LAB", DEFAULT_DIRECTORY)), False
-    with lab.kubernetes.borrowed() as kubernetes, lab.entered():
-        for name, value, target in figures(kubernetes, options.nodes, not options.skip_probes):
+    missed = False
+    with borrowed("kubernetes") as lab:
+        for name, value, target in figures(lab, options.nodes, not options.skip_probes):
             print(f"{name}: {round(value, 1)} (target: at most {target})", flush=True)
             missed |= value > target
     return missed

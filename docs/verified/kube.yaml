@@ -6,7 +6,7 @@ kubernetes.gang-scheduling: services
 kubernetes.helm: services
 kubernetes.host-path-storage: services
 kubernetes.host-visibility: services
-kubernetes.inference-frameworks: recorded
+kubernetes.inference-frameworks: services
 kubernetes.ingress-egress: services
 kubernetes.kubeflow-training: services
 kubernetes.load-balancer: services
@@ -16,7 +16,7 @@ kubernetes.pod-churn: services
 kubernetes.pod-defaults: services
 kubernetes.rbac-sso: services
 kubernetes.supported-version: services
-kubernetes.third-party-nic-docs: recorded
+kubernetes.third-party-nic-docs: services
 kubernetes.topology-aware-scheduling: services
 kubernetes.volume-snapshots: services
 security.network-policy: services

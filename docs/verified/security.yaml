@@ -1,5 +1,5 @@
-kubernetes.gpu-operator-current: recorded
-kubernetes.network-operator-current: recorded
+kubernetes.gpu-operator-current: services
+kubernetes.network-operator-current: services
 security.bmc: recorded
 security.container-engine: services
 security.cuda-toolkit: recorded

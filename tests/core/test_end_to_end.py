@@ -33,8 +33,9 @@ def python(tmp_path_factory):
     return str(home / "venv/bin/python")
 
 
-def check_audit(tmp_path, python, config, marker):
-    serial, parallel = (audit(tmp_path / n, config, "-m", marker, "-k", FIRST, "-n", n, python=python) for n in "04")
+def check_audit(tmp_path, python, config, marker, at_once=False):
+    runs = (start_audit(tmp_path / n, config, "-m", marker, "-k", FIRST, "-n", n, python=python) for n in "04")
+    serial, parallel = (run.finish() for run in (list(runs) if at_once else runs))
     assert (serial.exit_code, parallel.exit_code) == (0, 0)
     assert serial.verdicts == parallel.verdicts
     for run in (serial, parallel):
@@ -46,7 +47,7 @@ def check_audit(tmp_path, python, config, marker):
 
 def test_kubernetes(kubernetes_lab, tmp_path, python):
     storage = {"storage": [{"name": "data", "class": "shared", "shared": True}]}
-    check_audit(tmp_path, python, kubernetes_lab.config(**QUICK, **storage), "kubernetes")
+    check_audit(tmp_path, python, kubernetes_lab.config(**QUICK, **storage), "kubernetes", at_once=True)
     assert kubernetes_lab.remains() == []
 
 

@@ -15,6 +15,8 @@ from pytest_clustermax.kube.resources import dig, name_of
 from tests.lab.host import GATEWAY, HERE, wait_for
 
 BALANCER_ADDRESS = "10.78.0.1"
+VOLCANO, COSCHEDULING = "scheduling.volcano.sh/v1beta1", "scheduling.x-k8s.io/v1alpha1"
+KAI = "scheduling.run.ai/v2alpha2"
 SNAPSHOTS = "/apis/snapshot.storage.k8s.io/v1"
 GATEWAYS = "/apis/gateway.networking.k8s.io/v1"
 
@@ -53,6 +55,10 @@ def workload(kind, name, namespace, image, **pod):
     )
 
 
+def ingress_class(name):
+    return item("networking.k8s.io/v1", "IngressClass", name, spec={"controller": "k8s.io/ingress-nginx"})
+
+
 def label_node(lab, node, **labels):
     lab.undo_kubectl(f"label node {node} {' '.join(f'{key}-' for key in labels)}")
     lab.kubectl(f"label node {node} {' '.join(map('='.join, labels.items()))}")
@@ -65,6 +71,19 @@ def advertise(lab, node, resource, count):
 
     lab.undo_kubectl(patch(None))
     lab.kubectl(patch(str(count)))
+
+
+def private_registry(lab, node, namespace):
+    """An image that this node can pull only with the namespace's Secret `login`."""
+    host, address = lab.hosts[node], "localhost:5000"
+    lab.plant(host, "/usr/local/lib/registry.py", (HERE / "standins/registry.py").read_text())
+    lab.undo(host, f"kill $(cat {host.pid_file('registry')})")
+    lab.undo(host, f"ctr -n k8s.io images list -q | grep ^{address}/ | xargs -r ctr -n k8s.io images remove")
+    host.daemon("registry", "python3 /usr/local/lib/registry.py /lab/images/tools.tar 5000 tenant:made-up")
+    login = f"--docker-server {address} --docker-username tenant --docker-password made-up"
+    lab.kubectl(f"create secret docker-registry login -n {namespace} {login}")
+    wait_for(lambda: host.sh("ss -Hltn sport = 5000"), "the registry")
+    return f"{address}/private:1"
 
 
 def plant_runtime(lab, node):
@@ -196,19 +215,49 @@ def restore_snapshots(lab, api, namespace):
                     shutil.copytree(source, copy, dirs_exist_ok=True)
 
 
-def gang_scheduler(lab, api, namespace):
-    """Plays Volcano on node1 alone, where pods that repel each other cannot all go."""
-    pods = [(path, pod) for path, pod in _each(api, "/api/v1", namespace, "pods") if "nodeName" not in pod["spec"]]
-    for _, group in _each(api, "/apis/scheduling.volcano.sh/v1beta1", namespace, "podgroups"):
-        members = [
-            (path, pod)
-            for path, pod in pods
-            if dig(pod, "metadata", "annotations", "scheduling.k8s.io/group-name") == name_of(group)
-            and pod["spec"]["schedulerName"] == "volcano"
-            and not dig(pod, "spec", "affinity", "podAntiAffinity")
-        ]
-        for path, pod in members if len(members) >= group["spec"]["minMember"] else []:
-            api.call("POST", f"{path}/binding", {"metadata": {"name": name_of(pod)}, "target": {"name": "node1"}})
+def _place_gang(api, namespace, scheduler, size, belongs):
+    """On node1 alone, where pods that repel each other cannot all go."""
+    members = [
+        (path, pod)
+        for path, pod in _each(api, "/api/v1", namespace, "pods")
+        if belongs(pod["metadata"])
+        and pod["spec"]["schedulerName"] == scheduler
+        and not dig(pod, "spec", "nodeName")
+        and (size == 1 or not dig(pod, "spec", "affinity", "podAntiAffinity"))
+    ]
+    for path, pod in members if len(members) >= size else []:
+        api.call("POST", f"{path}/binding", {"metadata": {"name": name_of(pod)}, "target": {"name": "node1"}})
+
+
+def _gang_scheduler(version, scheduler, field, key):
+    """A step for a scheduler whose pods name their PodGroup in a label or an annotation."""
+
+    def schedule(lab, api, namespace):
+        for _, group in _each(api, f"/apis/{version}", namespace, "podgroups"):
+            name, size = name_of(group), group["spec"]["minMember"]
+            _place_gang(api, namespace, scheduler, size, lambda pod, name=name: dig(pod, field, key) == name)
+
+    return schedule
+
+
+volcano = _gang_scheduler(VOLCANO, "volcano", "annotations", "scheduling.k8s.io/group-name")
+coscheduling = _gang_scheduler(COSCHEDULING, "scheduler-plugins-scheduler", "labels", "scheduling.x-k8s.io/pod-group")
+
+
+def kai(gangs_jobs):
+    """A step that makes each Job's PodGroup, as KAI's pod grouper does. Older releases give all a minimum of one."""
+
+    def schedule(lab, api, namespace):
+        for _, job in _each(api, "/apis/batch/v1", namespace, "jobs"):
+            name, asked = name_of(job), dig(job, "metadata", "annotations", "kai.scheduler/batch-min-member")
+            size = int(asked) if gangs_jobs and asked else 1
+            group = item(KAI, "PodGroup", f"pg-{name}-{job['metadata']['uid']}", spec={"minMember": size})
+            with suppress(Conflict):
+                api.call("POST", f"/apis/{KAI}/namespaces/{namespace}/podgroups", group)
+            wanted = {"job-name": name, "kai.scheduler/queue": "default-queue"}.items()
+            _place_gang(api, namespace, "kai-scheduler", size, lambda pod, w=wanted: w <= pod["labels"].items())
+
+    return schedule
 
 
 def kueue(wait_for_pods_ready):

@@ -1,6 +1,7 @@
 """Upstream's job CRDs, and a stand-in for their controllers that makes the pods as each operator documents them."""
 
 import json
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pytest_clustermax.jobs.job_kinds import CARRIERS
 from pytest_clustermax.jobs.pod_template import merged
 from tests.harness import shared
+from tests.lab import multinode
 
 CRDS = {
     "JobSet": "jobset.x-k8s.io_jobsets.yaml",
@@ -48,6 +50,22 @@ def controllers(lab, namespace, *kinds, adjust=lambda pod: pod):
         finally:
             stop.set()
             running.result()
+
+
+def with_open_mpi(lab, namespace, directory):
+    """An `adjust` that gives an MPIJob's pods their node's Open MPI and sshd, and the keys that the operator would."""
+    subprocess.run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", directory / "key"], check=True)
+    keys = f"--from-file id_rsa={directory}/key --from-file authorized_keys={directory}/key.pub"
+    lab.kubectl(f"create secret generic keys -n {namespace} {keys}")
+
+    def adjust(pod):
+        container = {"name": pod["spec"]["containers"][0]["name"]}
+        container["volumeMounts"] = [{"name": "keys", "mountPath": "/root/.ssh"}]
+        volume = {"name": "keys", "secret": {"secretName": "keys", "defaultMode": 0o600}}
+        with_keys = merged(pod, {"spec": {"containers": [container], "volumes": [volume]}})
+        return multinode.with_host_software(with_keys, multinode.MPI_PATHS)
+
+    return adjust
 
 
 def _service(name, selector):

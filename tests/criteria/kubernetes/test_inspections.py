@@ -3,8 +3,12 @@
 import datetime
 import json
 
+from pytest_clustermax import catalog
+from pytest_clustermax.grading.evaluate import collect_facts
 from tests.criteria.kubernetes.helpers import check_all, expect
-from tests.harness import grade, nodes_with
+from tests.harness import grade, live_cluster, nodes_with
+from tests.harness.grading import grade_on
+from tests.harness.recorded import rdma_files
 from tests.lab import add_ons, control_plane
 from tests.lab.add_ons import item
 
@@ -12,6 +16,7 @@ SIGN_ON, HELM, HOSTS = "kubernetes.rbac-sso", "kubernetes.helm", "kubernetes.hos
 VERSION, DRA, PROXY = "kubernetes.supported-version", "kubernetes.dra", "security.nodes-proxy"
 TOPOLOGY = "kubernetes.topology-aware-scheduling"
 RBAC = "rbac.authorization.k8s.io"
+POLLARA = "/sys/bus/pci/devices/0000:30:00.0"
 
 
 def signed_on(lab, directory, user):
@@ -100,6 +105,36 @@ def test_dra(kubernetes_lab, namespace, configure):
     assert nodes_with("fail", grade(DRA, configure())) == ["node2"]
     lab.stage(publish("node2"))
     check_all((DRA, configure(), "pass", "publishes its devices"))
+
+
+def test_operator_releases_and_a_providers_answers(kubernetes_lab, namespace, configure):
+    lab, today = kubernetes_lab, datetime.date(2026, 12, 25)
+    releases = "kubernetes.gpu-operator-current", "kubernetes.network-operator-current"
+    recipes = "kubernetes.third-party-nic-docs", "kubernetes.inference-frameworks"
+
+    def run_operators(version):
+        for name in ("gpu-operator", "network-operator"):
+            image = lab.image_named(f"mirror.example/nvidia/{name}:{version}")
+            lab.kubectl(f"run {name}-{version[:3]} -n {namespace} --image {image} --command -- sleep 600")
+        lab.kubectl(f"wait -n {namespace} pods --all --for condition=Ready --timeout 100s")
+
+    def verdicts(config, answer):
+        given = {"answer": answer, "evidence": "https://docs.example/recipe", "who": "the provider", "date": today}
+        with live_cluster(config, today=today, answers=dict.fromkeys(recipes, given)) as cluster:
+            collect_facts([catalog.criteria()[id] for id in releases + recipes], cluster)
+            return [grade_on(cluster, id).verdict for id in releases + recipes]
+
+    node = lab.hosts["node1"]
+    for directory in ("/sys/class/infiniband", "/sys/module/mlx5_core", POLLARA):
+        lab.hide(node, directory)
+    pollara = {"vendor": "0x1dd8", "device": "0x1002", "class": "0x020000", "numa_node": 0}
+    files = rdma_files(1) | {f"{POLLARA}/{name}": value for name, value in pollara.items()}
+    for path, text in (files | {"/sys/module/mlx5_core/version": "26.07-0.5.1"}).items():
+        node.write(path, f"{text}\n")
+    run_operators("v26.7.0")
+    assert verdicts(configure({"inspect_nodes": True}), True) == ["pass", "pass", "attested", "attested"]
+    run_operators("v24.9.0")
+    assert verdicts(configure(), False) == ["fail"] * 4
 
 
 def test_topology(kubernetes_lab, configure):

@@ -12,7 +12,7 @@ from tests.lab.kubernetes import storage_class
 
 DEFAULTS, DISK, CHURN = "kubernetes.pod-defaults", "kubernetes.host-path-storage", "kubernetes.pod-churn"
 CORES, RDMA, LEAK = "kubernetes.cpu-manager", "kubernetes.network-operator", "security.unrequested-gpus"
-SNAPSHOTS = "kubernetes.volume-snapshots"
+SNAPSHOTS, HOSTS = "kubernetes.volume-snapshots", "kubernetes.host-visibility"
 ON_NODE1 = {"node_selector": {"kubernetes.io/hostname": "node1"}}
 ANY_DISK = {DISK: {"disk_gb": 1}}
 
@@ -54,6 +54,21 @@ def test_a_restricted_namespace_with_a_quota_on_tainted_nodes(kubernetes_lab):
             (DISK, config, "pass", ": on "),
             ("kubernetes.helm", config, "pass", "installed and removed"),
         )
+
+
+def test_a_private_registry_and_a_quota_of_one_pod(kubernetes_lab, namespace, configure):
+    lab, tight, other = kubernetes_lab, kubernetes_lab.namespace(), kubernetes_lab.namespace()
+    quotas = (item("v1", "ResourceQuota", "quota", name, spec={"hard": {"pods": "1"}}) for name in (tight, other))
+    add_ons.stage_together(lab, *quotas)
+    private, login = {"probe": add_ons.private_registry(lab, "node1", namespace)}, ON_NODE1 | {"pull_secrets": "login"}
+    elsewhere = login | {"namespace": lab.namespace()}
+    check_all(
+        (LEAK, configure(login, images=private), "pass", "has none"),
+        (HOSTS, configure(login | {"inspect_nodes": True}, images={"probe": private["probe"] + "1"}), "pass", ""),
+        (LEAK, configure(elsewhere, images={"probe": private["probe"] + "2"}), "unknown", "login, which must exist"),
+        (LEAK, configure({"namespace": tight}), "pass", "2 of 2 nodes"),
+        (HOSTS, configure({"namespace": other, "inspect_nodes": True}), "pass", "2 of 2 nodes"),
+    )
 
 
 def test_a_runtime_that_leaks_gpus_and_one_that_hands_out_rdma(kubernetes_lab, namespace, configure):

@@ -1,9 +1,13 @@
 """Batch frameworks and training operators, played by stand-in controllers and a second real scheduler."""
 
-from tests.criteria.kubernetes.helpers import check_all
-from tests.harness import shared
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.criteria.kubernetes.helpers import check_all, expect
+from tests.harness import live_cluster, shared
+from tests.harness.grading import grade_on
 from tests.lab import add_ons, operators
-from tests.lab.add_ons import item
+from tests.lab.add_ons import COSCHEDULING, KAI, VOLCANO, item
+from tests.lab.images import TOOLS_IMAGE
 
 BATCH, GANG, PACKING = "kubernetes.batch-scheduler", "kubernetes.gang-scheduling", "kubernetes.bin-packing"
 TRAINING, MPI = "kubernetes.kubeflow-training", "kubernetes.mpi-operator"
@@ -20,15 +24,41 @@ def test_a_cluster_with_none(configure):
     )
 
 
-def test_volcano(kubernetes_lab, namespace, configure, tmp_path):
-    lab = kubernetes_lab
-    lab.stage(add_ons.crd("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups"))
-    with add_ons.controllers(lab, namespace, add_ons.gang_scheduler):
-        check_all((GANG, configure(thresholds=BRIEFLY), "pass", "was held back"))
+def grade_with(version, id, config):
+    """As on a cluster that serves no other add-on's API, so that several schedulers can be tried at once."""
+    group, name = version.split("/")
+    with live_cluster(config) as cluster:
+        served = {"groups": [{"name": group, "versions": [{"version": name}]}]}
+        cluster.run.evidence.write(("kubernetes", "get", "/apis"), {"value": served})
+        return grade_on(cluster, id)
+
+
+def check_with(*cases):
+    with ThreadPoolExecutor(len(cases)) as pool:
+        for result, case in zip(pool.map(lambda case: grade_with(*case[:3]), cases), cases, strict=True):
+            expect(result, *case[3:])
+
+
+def test_gang_schedulers(kubernetes_lab, namespace, configure, tmp_path):
+    lab, older = kubernetes_lab, kubernetes_lab.namespace()
+    add_ons.stage_together(lab, *(add_ons.crd(api, "PodGroup", "podgroups") for api in (VOLCANO, KAI, COSCHEDULING)))
+    config = configure(thresholds=BRIEFLY)
+    with (
+        add_ons.controllers(lab, namespace, add_ons.volcano, add_ons.coscheduling, add_ons.kai(gangs_jobs=True)),
+        add_ons.controllers(lab, older, add_ons.kai(gangs_jobs=False)),
+    ):
+        check_with(
+            (VOLCANO, GANG, config, "pass", "Volcano: a group with room for only one member was held back"),
+            (KAI, GANG, config, "pass", "KAI Scheduler: a group with room"),
+            (COSCHEDULING, GANG, config, "pass", "coscheduling: a group with room"),
+            (KAI, GANG, configure({"namespace": older}), "unknown", "does not take a plain Job for a gang"),
+            # The job would run, but not thanks to Volcano.
+            (VOLCANO, BATCH, configure({"scheduler": "default-scheduler"}), "unknown", "may be another's"),
+        )
     with add_ons.packing_scheduler(lab, "volcano", tmp_path):
-        check_all(
-            (GANG, configure(), "fail", "one member was placed"),
-            (PACKING, configure(), "pass", "volcano put 3 pods on"),
+        check_with(
+            (VOLCANO, GANG, configure(), "fail", "one member was placed"),
+            (VOLCANO, PACKING, configure(), "pass", "volcano put 3 pods on"),
         )
 
 
@@ -52,18 +82,23 @@ def test_kueue(kubernetes_lab, namespace, configure):
         check_all((GANG, configure(stalling, thresholds={GANG: {"admission_s": 1}}), "fail", "still there after 1 s"))
 
 
-def test_operators(kubernetes_lab, namespace, configure):
-    lab = kubernetes_lab
-    operators.install_crds(lab, "JobSet", "PyTorchJob")
-    with operators.controllers(lab, namespace, "JobSet", "PyTorchJob"):
-        check_all(
-            (TRAINING, configure(), "pass", "PyTorchJob: its workers met"),
+def test_operators(kubernetes_lab, namespace, configure, tmp_path):
+    lab, unwatched = kubernetes_lab, kubernetes_lab.namespace()
+    operators.install_crds(lab, "JobSet", "PyTorchJob", "MPIJob", "TrainJob")
+    with (
+        operators.controllers(lab, namespace, "JobSet", "PyTorchJob", "TrainJob"),
+        operators.controllers(lab, namespace, "MPIJob", adjust=operators.with_open_mpi(lab, namespace, tmp_path)),
+    ):
+        training, *_ = check_all(
+            (TRAINING, configure(images={"probe": TOOLS_IMAGE, "nccl_tests": TOOLS_IMAGE}), "pass", ""),
+            (TRAINING, configure({"namespace": unwatched}, timeouts={"queue": 2}), "fail", "no controller has acted"),
             (BATCH, configure(), "pass", "JobSet: a job ran"),
             (GANG, configure(), "fail", "none of Volcano"),
         )
-    check_all((TRAINING, configure(timeouts={"queue": 2}), "fail", "no controller has acted on the PyTorchJob"))
+    assert [finding.message for finding in training.findings] == [
+        f"{kind}: its workers met and finished" for kind in ("MPIJob", "PyTorchJob", "TrainJob")
+    ]
 
-    operators.install_crds(lab, "MPIJob")
     check_all((MPI, configure(), "fail", "no controller is installed"))
     image = lab.image_named("mirror.example/mpioperator/mpi-operator:0.8.0")
     nowhere = {"nodeSelector": {"no": "such"}}

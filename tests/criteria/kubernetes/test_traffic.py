@@ -9,11 +9,8 @@ BALANCER, ROUTES, POLICY = "kubernetes.load-balancer", "kubernetes.ingress-egres
 GATEWAY_API = "gateway.networking.k8s.io/v1"
 
 
-def ingress_class(name):
-    return item("networking.k8s.io/v1", "IngressClass", name, spec={"controller": "k8s.io/ingress-nginx"})
-
-
-def test_a_cluster_without_add_ons(configure):
+def test_a_cluster_without_add_ons(configure, monkeypatch):
+    monkeypatch.setattr("pytest_clustermax.probes.endpoints._UNCLAIMED", 2)
     nobody_listens = {"egress_url": f"http://{GATEWAY}:1/"}
     _, routes, _ = check_all(
         (BALANCER, configure(), "fail", "no controller reported on it"),
@@ -25,7 +22,7 @@ def test_a_cluster_without_add_ons(configure):
 
 def test_a_cluster_with_them(kubernetes_lab, namespace, configure):
     lab = kubernetes_lab
-    lab.stage(ingress_class("served"))
+    lab.stage(add_ons.ingress_class("served"))
     add_ons.route_balancer_address(lab)
     steps = add_ons.load_balancer, add_ons.route_addresses, add_ons.policy_enforcer(lab)
     with add_ons.controllers(lab, namespace, *steps), add_ons.web_proxy(lab, namespace) as outside:

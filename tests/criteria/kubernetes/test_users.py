@@ -1,20 +1,24 @@
 """The kinds of user that providers hand out each get a complete report, and leave the cluster as it was."""
 
 import json
+import re
 
 from pytest_clustermax import catalog
 from tests.criteria.kubernetes.helpers import check_all
-from tests.harness import audit
+from tests.harness import start_audit
 from tests.harness.audit import CHECKOUT
 from tests.lab.add_ons import item
 from tests.lab.control_plane import SERVER
+from tests.lab.host import wait_for
+from tests.lab.listing import everything
 
-SUITE = "kubernetes and (inspect or attest or probe and not (common or health_checks or performance))"
+SUITE = "kubernetes and (inspect or attest or probe and not (common or health_checks or performance or monitoring))"
 QUICK = {
     "kubernetes.cpu-manager": {"cpus": 1},
     "kubernetes.pod-churn": {"rounds": 1},
     "security.network-policy": {"enforced_within_s": 2},
 }
+OWN = {id for id in catalog.criteria() if id.startswith("kubernetes.")}
 PROBES = {
     f"kubernetes.{name}"
     for name in (
@@ -22,75 +26,86 @@ PROBES = {
         "ingress-egress", "load-balancer", "network-operator", "pod-churn", "pod-defaults", "rwx-storage",
     )
 } | {"security.network-policy", "security.unrequested-gpus"}  # fmt: skip
+MISSING_RIGHT = re.compile(r"lacks the right to [a-z]+ \S+ (cluster-wide|in namespace \S+)")
 
 
-def listing(lab, namespace):
-    """What a run could touch, without what the cluster changes by itself."""
-    kinds = "pods,jobs,services,pvc,secrets,configmaps,ingresses,networkpolicies,roles,rolebindings"
-    items = (
-        lab.get(f"{kinds} -n {namespace}")["items"] + lab.get("nodes,pv,storageclasses,clusterrolebindings")["items"]
-    )
-    return {
-        (one["kind"], one["metadata"]["name"]): (one["metadata"].get("labels"), one.get("spec"))
-        for one in (*items, lab.get(f"namespace {namespace}"))
-        if one["metadata"]["name"] != "kube-root-ca.crt"
-    }
-
-
-def complete_report(directory, config, *options):
-    run = audit(directory, config, "-m", SUITE, *options)
-    assert run.results["complete"]
-    assert {id for id in catalog.criteria() if id.startswith("kubernetes.")} <= run.verdicts.keys()
-    assert "the check itself failed" not in json.dumps(run.results)
-    return run
-
-
-def test_the_example_manifest_grants_all_that_the_suite_uses(kubernetes_lab, tmp_path):
-    lab, namespace = kubernetes_lab, kubernetes_lab.namespace()
+def example_account(lab, namespace, directory):
+    """The kubeconfig and token of the account that the example manifest makes."""
     manifest = (CHECKOUT / "examples/kubernetes-rbac.yaml").read_text().replace(": clustermax\n", f": {namespace}\n")
     lab.undo_kubectl("delete clusterrole,clusterrolebinding clustermax-read")
     lab.kubectl("apply -f -", manifest.replace("namespace: clustermax}", f"namespace: {namespace}}}"))
     kubeconfig = json.loads(lab.kubeconfig.read_text())
     kubeconfig["users"][0]["user"] = {"token": (token := lab.kubectl(f"create token auditor -n {namespace}").strip())}
     kubeconfig["clusters"][0]["cluster"] = {"server": SERVER, "certificate-authority": str(lab.pki / "ca.crt")}
-    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
-    before = listing(lab, namespace)
-
-    config = lab.config({"kubeconfig": tmp_path / "kubeconfig", "namespace": namespace}, thresholds=QUICK)
-    run = complete_report(tmp_path, config, "-n", "4")
-
-    denied = {id for id, result in run.criteria.items() if "lacks the right" in json.dumps(result["findings"])}
-    assert denied == {
-        "kubernetes.rbac-sso",
-        "kubernetes.mpi-operator",
-    }  # these ask whether the user is an administrator
-    for name in ("gpu-operator", "rwx-storage", "helm", "pod-churn", "host-visibility", "dra"):
-        assert run.verdicts[f"kubernetes.{name}"] == "pass"
-    assert listing(lab, namespace) == before
-    assert not any(token in file.read_text() for file in run.report.rglob("*.json"))
+    (directory / "kubeconfig").write_text(json.dumps(kubeconfig))
+    return directory / "kubeconfig", token
 
 
-def test_a_reader_of_the_whole_cluster_learns_what_can_be_read(kubernetes_lab, tmp_path):
-    lab = kubernetes_lab
-    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}]
+def unknowns(run):
+    """Why each criterion, or any part of one, could not be observed."""
+    return [
+        (id, finding["message"])
+        for id, result in run.criteria.items()
+        for finding in result["findings"]
+        if finding["verdict"] == "unknown"
+    ]
+
+
+def denied(run):
+    return {id for id, message in unknowns(run) if MISSING_RIGHT.search(message)}
+
+
+def assert_passes(run, *names):
+    for id in (name if "." in name else f"kubernetes.{name}" for name in names):
+        assert run.verdicts[id] == "pass", run.criteria[id]["summary"]
+
+
+def test_four_users_audit_the_cluster_at_once(kubernetes_lab, tmp_path):
+    lab, granted = kubernetes_lab, kubernetes_lab.namespace()
+    own = lab.namespace(**{"pod-security.kubernetes.io/enforce": "restricted"})
+    account, token = example_account(lab, granted, tmp_path)
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
     lab.stage(item("rbac.authorization.k8s.io/v1", "ClusterRole", "reader", rules=rules))
-    run = complete_report(tmp_path, lab.config({"kubeconfig": lab.user("reader")}))
-    for id in ("kubernetes.kubeconfig", "kubernetes.dra", "security.nodes-proxy"):
-        assert run.verdicts[id] == "pass"
-    for id in PROBES - {"kubernetes.ingress-egress"}:  # that no IngressClass exists can be read
-        assert run.verdicts[id] == "unknown", id
-        assert "lacks the right to" in run.criteria[id]["summary"], id
-    assert lab.remains() == []
+    users = {
+        "admin": ({}, SUITE, "-n3"),
+        "example": ({"kubeconfig": account, "namespace": granted}, SUITE, "-n3"),
+        "reader": ({"kubeconfig": lab.user("reader")}, "kubernetes", "-n0"),
+        "tenant": ({"kubeconfig": lab.user("admin", own), "namespace": own}, "kubernetes", "-n2"),
+    }
+    defaults = "serviceaccount/default configmap/kube-root-ca.crt --ignore-not-found -o name"
+    wait_for(lambda: all(len(lab.kubectl(f"get {defaults} -n {n}").split()) == 2 for n in (granted, own)), "defaults")
+    before = everything(lab)
 
+    started = [
+        start_audit(tmp_path / name, lab.config(settings, thresholds=QUICK), "-m", selection, workers)
+        for name, (settings, selection, workers) in users.items()
+    ]
+    admin, example, reader, tenant = runs = [run.finish() for run in started]
 
-def test_a_user_of_one_namespace_learns_what_pods_can_show(kubernetes_lab, namespace, configure):
-    config = configure({"kubeconfig": kubernetes_lab.user("admin", namespace)}, thresholds=QUICK)
-    check_all(
-        ("kubernetes.pod-churn", config, "pass", "1 rounds"),
-        ("security.unrequested-gpus", config, "pass", "has none"),
-        ("kubernetes.load-balancer", config, "not_run", "`kubernetes.expose`"),
-        ("kubernetes.gang-scheduling", config, "fail", "none of Volcano"),
-    )
+    assert everything(lab) == before
+    for run in runs:
+        assert (run.results["complete"], run.results["leftovers"]) == (True, [])
+        assert run.verdicts.keys() >= OWN
+        assert int(run.junit.get("tests")) == len(run.verdicts)
+        assert "A plain kubeconfig reaches the cluster" in (run.report / "scorecard.html").read_text()
+        assert "the check itself" not in json.dumps(run.results)
+
+    assert denied(admin) == set()
+    assert denied(example) == {"kubernetes.rbac-sso", "kubernetes.mpi-operator"}  # they ask for an administrator
+    for run in (admin, example):
+        assert_passes(run, "gpu-operator", "rwx-storage", "helm", "pod-churn", "host-visibility", "dra")
+        # The other runs' pods may leave the scheduler no choice that would show packing.
+        assert {id for id, _ in unknowns(run)} & OWN <= denied(run) | {"kubernetes.bin-packing"}
+    assert not any(token in file.read_text() for file in example.report.rglob("*.json"))
+
+    for run in (reader, tenant):
+        assert [(id, message) for id, message in unknowns(run) if not MISSING_RIGHT.search(message)] == []
+    assert_passes(reader, "kubeconfig", "dra")
+    assert denied(reader) >= PROBES
+    assert_passes(tenant, "kubeconfig", "helm", "default-storage-class", "rwx-storage", "pod-churn")
+    assert_passes(tenant, "security.unrequested-gpus")
+    assert tenant.verdicts["kubernetes.gang-scheduling"] == tenant.verdicts["kubernetes.pod-defaults"] == "fail"
+    assert tenant.verdicts["kubernetes.load-balancer"] == "not_run"
 
 
 def test_a_user_without_rights_is_told_which_are_missing(kubernetes_lab, configure):
@@ -98,3 +113,15 @@ def test_a_user_without_rights_is_told_which_are_missing(kubernetes_lab, configu
     readers = {f"kubernetes.{name}" for name in ("dra", "host-visibility", "mpi-operator", "topology-aware-scheduling")}
     ids = sorted(PROBES | readers | {"security.nodes-proxy"})
     check_all(*((id, config, "unknown", "lacks the right to") for id in ids))
+
+
+def test_nothing_is_created_that_could_not_be_deleted(kubernetes_lab, configure):
+    lab = kubernetes_lab
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]}]
+    lab.stage(item("rbac.authorization.k8s.io/v1", "ClusterRole", "creator", rules=rules))
+    user = {"kubeconfig": lab.user("creator")}
+    check_all(
+        ("kubernetes.default-storage-class", configure(user), "unknown", "right to delete persistentvolumeclaims"),
+        ("kubernetes.gpu-operator", lab.config(user), "unknown", "right to delete jobs.batch in namespace default"),
+    )
+    assert lab.remains() == []

@@ -90,6 +90,8 @@ def test_through_the_api_server(kubernetes_lab):
             assert (nodes_with("pass", result), nodes_with("fail", result)) == (["node1"], ["node2"]), result.summary
             result = grade_on(cluster, ATTRIBUTION)
             assert (result.verdict, "exported_pod" in result.summary) == ("pass", True), result.summary
+        on_node1 = {"namespace": namespace, "node_selector": {"kubernetes.io/hostname": "node1"}}
+        assert grade("kubernetes.prometheus-stack", kubernetes_lab.config(on_node1)).verdict == "pass"
         viewer = {"namespace": namespace, "kubeconfig": kubernetes_lab.user("view")}
         result = grade("health_checks.nccl-stall", kubernetes_lab.config(viewer))
         assert (result.verdict, "services/proxy" in result.summary) == ("unknown", True), result.summary
