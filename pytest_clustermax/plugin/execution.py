@@ -55,8 +55,7 @@ class Execution:
             items.clear()
         _keep(config, items, self._applies)
         yield
-        # Inspections come first, so that they see the cluster at rest.
-        items.sort(key=lambda item: KINDS.index(_criterion(item).kind))
+        items.sort(key=lambda item: _turn(_criterion(item)))
         self._selected = [_criterion(item) for item in items]
         chosen = {declared.id for declared in self._selected}
         left_out = [
@@ -140,6 +139,12 @@ class Execution:
         selection.check_files(self._files, self._known, config.args)
         own_markers = {marker.name for item in items for marker in item.iter_markers()}
         selection.check_markers(config.option.markexpr, {*MARKERS, *own_markers})
+
+
+def _turn(declared: Criterion) -> tuple[int, float]:
+    """Inspections come first, so that they see the cluster at rest. Long probes start early, beside the short ones."""
+    minutes = declared.footprint.gpu_minutes if declared.footprint and declared.kind == "probe" else 0
+    return KINDS.index(declared.kind), -minutes
 
 
 def _keep(config: pytest.Config, items: list[pytest.Item], wanted: Callable[[Criterion], bool]) -> None:

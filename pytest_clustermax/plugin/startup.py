@@ -58,6 +58,8 @@ def _configure(config: pytest.Config) -> None:
             files.config, platform, files.answers, option.cluster_read_only, sweep, option.cluster_disruptive
         )
     worker = getattr(config, "workerinput", None)
+    if getattr(option, "maxschedchunk", 1) is None:  # or xdist queues a run of probes behind one long one
+        option.maxschedchunk = 1
     only_listing = any(
         (option.cluster_plan, option.collectonly, option.showfixtures, option.setuponly, option.setupplan)
     )
