@@ -17,13 +17,15 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from benchmarks.shared_lab import borrowed
+from pytest_clustermax import catalog
 from tests.harness import audit
 from tests.lab import add_ons
 from tests.lab.host import TOOLS, wait_for
 
 INSPECT = ("-m", "kubernetes and inspect")
 WITH_PROBES = ("-m", "kubernetes and (inspect or probe)", "-n", "4")
-API_ONLY = (*INSPECT, "--cluster-read-only")
+WITHOUT_FACTS = [id for id, declared in catalog.criteria().items() if not declared.facts + declared.login_facts]
+API_ONLY = (*INSPECT, "-k", " or ".join(WITHOUT_FACTS), "--cluster-read-only")
 
 
 def measure(lab, config, options):
