@@ -46,10 +46,16 @@ def add_nodes(lab, count):
     """Node objects of a usual size. They have no kubelet, so a taint keeps pods off them."""
     api, status = add_ons.system_api(lab), lab.get("node node1")["status"]
     status["images"] = [{"names": [f"registry.example/image-{n}@sha256:{n:064}"], "sizeBytes": n} for n in range(20)]
-    labels = {f"example.com/feature-{n}": "true" for n in range(90)} | {"benchmark": "extra"}
+    labels = {f"example.com/feature-{n}": "true" for n in range(90)}
     spec = {"taints": [{"key": "benchmark", "effect": "NoSchedule"}]}
-    lab.undo_kubectl("delete --raw '/api/v1/nodes?labelSelector=benchmark%3Dextra'")
-    nodes = [add_ons.item("v1", "Node", f"extra{n:04}", labels=labels, spec=spec, status=status) for n in range(count)]
+    for batch in range(0, count, 100):  # one request for all of them could time out
+        lab.undo_kubectl(f"delete --raw '/api/v1/nodes?labelSelector=benchmark%3D{batch // 100}'")
+    nodes = [
+        add_ons.item(
+            "v1", "Node", f"extra{n:04}", None, labels | {"benchmark": str(n // 100)}, spec=spec, status=status
+        )
+        for n in range(count)
+    ]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda node: api.call("POST", "/api/v1/nodes", node), nodes))
     wait_for(lambda: "not-ready" not in lab.kubectl("get nodes -o jsonpath={..taints}"), "the node controller", 600)
