@@ -5,6 +5,7 @@ from collections import Counter
 
 from pytest_clustermax.kube.reader import Kube
 from pytest_clustermax.kube.resources import Object, dig, holds, labels_of, quantity
+from pytest_clustermax.verdicts import Unobservable
 
 GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
 GPU_DRA_DRIVERS = ("gpu.nvidia.com", "gpu.amd.com")
@@ -48,6 +49,12 @@ def dra_gpus(kube: Kube) -> dict[str, Counter[str]]:
 def healthy_status(condition_type: str) -> str:
     """A node condition names a problem, unless it is called ...Ready or ...Healthy."""
     return "True" if re.search("(?<!Not)(Ready|Healthy)$", condition_type) else "False"
+
+
+def require_current(node: Object) -> None:
+    """A Node object keeps its last report after the kubelet has gone."""
+    if not holds(node, "Ready"):
+        raise Unobservable("it is not ready, so what it advertises may be out of date")
 
 
 def state(node: Object) -> str:

@@ -89,6 +89,7 @@ def judge_nodes(cluster: Cluster, kube: Kube, findings: Findings) -> tuple[bool,
         if node.gpus_expected or on_bus:
             with findings.on(node):
                 assert count, "advertises no GPU"
+                node_objects.require_current(objects[node.name])
                 present = max(on_bus, sum(node_objects.gpu_resources(objects[node.name], "capacity").values()))
                 assert count >= present, f"advertises {count} of its {present} GPUs"
                 findings.note(f"advertises {count} GPUs")

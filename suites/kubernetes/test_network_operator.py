@@ -15,6 +15,7 @@ from pytest_clustermax.api import (
     criterion,
 )
 from pytest_clustermax.facts.rdma import RDMA_PORTS
+from pytest_clustermax.kube.nodes import require_current
 from pytest_clustermax.kube.rdma import rdma_resources
 from pytest_clustermax.kube.resources import dig, name_of, quantity
 from pytest_clustermax.kube.workloads import workloads
@@ -98,6 +99,7 @@ def judge_nodes(cluster: Cluster, kube: Kube, findings: Findings, unadvertised: 
     for node in workers:
         with findings.on(node):
             assert offers[node.name], "advertises no RDMA device; `multinode` can name another way to get one"
+            require_current(objects[node.name])
             findings.note(f"advertises {', '.join(offers[node.name])}")
     return {name for name, offered in offers.items() if offered}
 

@@ -290,6 +290,15 @@ def test_a_network_operator_without_a_policy_configures_nothing():
     expect(judge(id, evidence, config={"expect": {"fabric": {"kind": "none"}}}), "not_applicable")
 
 
+@pytest.mark.parametrize("id", ["kubernetes.gpu-operator", "kubernetes.network-operator"])
+def test_what_a_dead_node_last_advertised_is_no_pass(id):
+    offered, silent = {"nvidia.com/gpu": "8", "rdma/ib": "8"}, [{"type": "Ready", "status": "Unknown"}]
+    nodes = [node("gpu01", allocatable=offered), node("gpu02", allocatable=offered, conditions=silent)]
+    result = judge(id, api(nodes, **BARE))
+    assert nodes_with("pass", result) == ["gpu01"]
+    expect(result, "unknown", "may be out of date")
+
+
 def test_trainer_with_an_mpi_runtime_stands_in_for_the_mpi_operator():
     template = {"spec": {"containers": [{"image": "ghcr.io/kubeflow/trainer/trainer-controller-manager:v2.3.0"}]}}
     for ready, verdict in ((1, "pass"), (0, "fail")):
