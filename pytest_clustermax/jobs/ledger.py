@@ -68,13 +68,13 @@ class Ledger:
                 self._append({"closed": True})
 
     def outstanding(self) -> list[Entry]:
-        """Newest first."""
+        """Newest first, but whatever is `exposed`, and so may be billed or public, before the rest."""
         entries: dict[str, Entry] = {}
         for event in self._events():
             if "created" in event:
                 entries[event["created"]["name"]] = Entry(**event["created"])
             entries.pop(event.get("removed", ""), None)
-        return list(reversed(entries.values()))
+        return sorted(entries.values(), key=lambda entry: bool(entry.details.get("exposed")))[::-1]
 
     def sweep(self) -> list[str]:
         """Remove all that is outstanding, and describe what may remain."""

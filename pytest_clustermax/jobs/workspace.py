@@ -90,13 +90,19 @@ class Workspace:
                 raise Forbidden(f"the user lacks the right to {verb} {resource.name} in namespace {self.namespace}")
 
     @contextmanager
-    def holding(self, resource: Resource, item: Object, *, namespaced: bool = True) -> Iterator[Object]:
-        """Create an object with the run's label, and delete it afterwards. Name it with `cluster.new_name`."""
+    def holding(
+        self, resource: Resource, item: Object, *, namespaced: bool = True, exposed: bool = False
+    ) -> Iterator[Object]:
+        """Create an object with the run's label, and delete it afterwards. Name it with `cluster.new_name`.
+
+        An interrupted run first removes those that are `exposed` to the outside.
+        """
         namespace = self.namespace if namespaced else None
         if namespaced:
             self.require_rights(resource)
         self._holders[name_of(item)] = threading.get_ident()
         entry = self._entry(resource, namespace, name_of(item))
+        entry.details.update({"exposed": True} if exposed else {})
         with self._run.ledger.holding(entry):
             try:
                 created = self._create_within_quota(resource, namespace, item)

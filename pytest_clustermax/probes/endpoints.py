@@ -54,7 +54,8 @@ def open_endpoint(cluster: Cluster, kind: Kind, class_name: str | None) -> Endpo
         balancer = {"metadata": {"annotations": annotations}, "spec": {"type": "LoadBalancer"}}
         items["balancer"] = merged(items["service"], balancer)
         for key, resource in resources.items():
-            stack.enter_context(workspace.holding(resource, items[key] | {"apiVersion": resource.api_version}))
+            item = items[key] | {"apiVersion": resource.api_version}
+            stack.enter_context(workspace.holding(resource, item, exposed=True))
         outermost = [*resources.values()][-1].path(workspace.namespace, name)
         addresses, problem = _await_address(cluster, kind, outermost, name)
         return _await_reply(cluster, addresses, host, server.reply) if addresses else Endpoint(problem=problem)

@@ -20,6 +20,18 @@ def test_a_cluster_without_add_ons(configure, monkeypatch):
     assert "a pod cannot fetch" in routes.summary
 
 
+def test_a_sweep_would_first_remove_what_faces_outwards(configure, monkeypatch):
+    def look_at_ledger(cluster, *_):
+        cluster.run.ledger.record(cluster.kubernetes.workspace.pods_entry("another-probe"))
+        order.extend(entry.name.split()[0] for entry in cluster.run.ledger.outstanding())
+        return [], "it has no address"
+
+    order = []
+    monkeypatch.setattr("pytest_clustermax.probes.endpoints._await_address", look_at_ledger)
+    check_all((BALANCER, configure(), "fail", "no address"))
+    assert order == ["services", "pods", "pods"]
+
+
 def test_a_cluster_with_them(kubernetes_lab, namespace, configure):
     lab = kubernetes_lab
     lab.stage(add_ons.ingress_class("served"))
