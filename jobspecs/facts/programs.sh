@@ -4,11 +4,24 @@ PATH=$PATH:$BUNDLED
 ENGINE_SETTINGS="/etc/containerd/config.toml /etc/containerd/conf.d/* /etc/docker/daemon.json /etc/crio/crio.conf
   /etc/crio/crio.conf.d/* /var/lib/rancher/*/agent/etc/containerd/config.toml /etc/k0s/containerd.d/*"
 
+# debian_owner FILE. `dpkg-query -S` takes ten times as long. A package mostly starts with its program's letter.
+debian_owner() {
+  for lists in "${1##*/}" ''; do
+    lists=/var/lib/dpkg/info/${lists%"${lists#?}"}
+    for list in $(grep -lsFx -e "$1" -e "${1#/usr}" "$lists"*.list); do
+      list=${list##*/}
+      list=${list%.list}
+      owner=${list%:*}
+      return 0
+    done
+  done
+  return 1
+}
+
 # origin FILE: the package that owns it, and the CVEs that the package's changelog names.
 origin() {
-  if owner=$(dpkg-query -S "$1" 2>/dev/null || dpkg-query -S "${1#/usr}" 2>/dev/null); then
-    owner=$(echo "$owner" | sed -n '/^diversion/!{s/[:,].*//p;q;}')
-    echo "package=$(dpkg-query -W -f '${Version}' "$owner")"
+  if debian_owner "$1"; then
+    sed -n "/^Package: $owner\$/,/^\$/{/^Version: /{s//package=/p;q;};}" /var/lib/dpkg/status
     changelog() { gzip -dc "/usr/share/doc/$owner/changelog.Debian.gz"; }
   elif owner=$(rpm -qf --qf '%{VERSION}-%{RELEASE}\nvendor=%{VENDOR}' "$1" 2>/dev/null); then
     echo "package=$owner"
@@ -24,7 +37,7 @@ describe() {
   [ -f "$1" ] || return 0
   echo "@@ ${1##*/} $1"
   echo "state=${2:-installed}"
-  if [ "$(id -u)" != 0 ] || [ -z "$(find -L "$1" "${1%/*}" -prune \( ! -user 0 -o -perm -002 \))" ]; then
+  if [ "${USER_ID:-0}" != 0 ] || [ -z "$(find -L "$1" "${1%/*}" -prune \( ! -user 0 -o -perm -002 \))" ]; then
     echo banner=$("$1" --version 2>/dev/null | head -n 6)
   fi
   origin "$(readlink -f "$1")"

@@ -17,9 +17,11 @@ for prefix in /home/kubernetes/bin/nvidia /usr/local/nvidia; do
 done
 export PATH
 
+export USER_ID="$(id -u)"
+
 # The GPU Operator keeps the driver's programs in a root of their own.
 export DRIVER_ROOT=
-[ -x /run/nvidia/driver/usr/bin/nvidia-smi ] && [ "$(id -u)" = 0 ] && DRIVER_ROOT=/run/nvidia/driver
+[ -x /run/nvidia/driver/usr/bin/nvidia-smi ] && [ "$USER_ID" = 0 ] && DRIVER_ROOT=/run/nvidia/driver
 
 export SUDO=
-[ -n "$CLUSTERMAX_SUDO" ] && [ "$(id -u)" != 0 ] && sudo -n true 2>/dev/null && SUDO="sudo -n"
+[ -n "$CLUSTERMAX_SUDO" ] && [ "$USER_ID" != 0 ] && sudo -n true 2>/dev/null && SUDO="sudo -n"

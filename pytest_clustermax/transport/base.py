@@ -26,8 +26,9 @@ if timeout -k 1 5 true 2>/dev/null; then
   limited() { exec timeout -k 2 "$@"; }
 else
   limited() {
-    exec sh -c '(i=0; while [ $i -lt "$0" ]; do sleep 1; kill -0 $$ || exit; i=$((i + 1)); done; kill -9 $$) \\
-      >/dev/null 2>&1 & exec "$@"' "$@"
+    exec sh -c '(i=0; while sleep 1 && kill -0 $$; do
+        case $((i += 1)) in "$0") kill $$ ;; $(($0 + 2))) kill -9 $$ ;; esac
+      done) >/dev/null 2>&1 & exec "$@"' "$@"
   }
 fi
 """

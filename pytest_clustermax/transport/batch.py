@@ -1,7 +1,8 @@
 """Many scripts in one round trip, each with its own deadline, status and output, and no file on the node.
 
-The scripts are the stages of one pipeline, so they run at once. Each stage keeps its output in a variable, passes
-on what the stages before it printed, then prints its own. A script that hangs, even unkillably, is left behind.
+The scripts are the stages of one pipeline, so they run at once. Each stage keeps its output in a variable, and prints
+it when the stage before has ended. A script that hangs, even unkillably, is left behind. Starting programs is most of
+a batch's cost, so a stage starts only three: `timeout`, `sh` and `head`.
 """
 
 import math
@@ -10,21 +11,31 @@ import shlex
 import uuid
 from collections.abc import Mapping
 
-from pytest_clustermax.transport.base import LIMITED, Output, without_stdin
+from pytest_clustermax.transport.base import LIMITED, Output
 
 MAX_SCRIPT_OUTPUT = 8 << 20
 
+# Only `head` holds the stage's pipe. At the deadline it gets a second to pass on what the script had printed.
+_RUNNER = """\
+exec </dev/null 2>/dev/null
+{{
+  {{ errors=$(_script 2>&1 >&3 3>&-); }} 3>&1
+  printf '\\n{mark} status %s\\n%s' "$?" "$errors"
+}} | {{ trap '' TERM; exec head -c {limit}; }} &
+trap 'sleep 1; kill -9 $!; exit 0' TERM
+wait
+"""
+
+# The shell's own status is 2 when it cannot parse the script.
 _STAGE = """\
 stage() {{
   captured=$(
-    exec </dev/null 2>/dev/null
-    {{ (
-      {{ errors=$(printf '%s\\n%s' "$shared" "$2" | limited $(({seconds} + 1)) sh -s 2>&1 >&3 3>&-); }} 3>&1
-      printf '\\n{mark} status %s\\n%s' "$?" "$errors"
-    ) & }} | limited {seconds} cat | head -c {limit}
+    exec 2>&1 4>&-
+    printf '%s\\n_script() {{ :\\n%s\\n}}\\n{{ %s}}\\n' "$shared" "$2" "$runner" | limited {seconds} sh -s
   )
-  cat
-  printf '\\n{mark} begin %s\\n%s\\n{mark} end\\n' "$1" "$captured"
+  [ $? != 2 ] || captured=$(printf '\\n{mark} status 2\\n%s' "$captured")
+  read -r _
+  printf '\\n{mark} begin %s\\n%s\\n{mark} end\\n' "$1" "$captured" >&4
 }}
 """
 
@@ -34,15 +45,16 @@ class Batch:
         """`setup` runs once, to export variables. `shared` is put before each script, to define functions."""
         self._names = list(scripts)
         self._mark = uuid.uuid4().hex
-        stages = [f"stage {n} {shlex.quote(without_stdin(script))}" for n, script in enumerate(scripts.values())]
+        stages = [f"stage {n} {shlex.quote(script)}" for n, script in enumerate(scripts.values())]
         self.timeout = 2 * timeout + 10
         """Enough for the setup and the slowest script."""
         self.script = "\n".join(
             [
                 LIMITED + setup,
                 f"shared={shlex.quote(shared)}",
-                _STAGE.format(mark=self._mark, seconds=math.ceil(timeout), limit=MAX_SCRIPT_OUTPUT),
-                " |\n".join([":", *stages]),
+                f"runner={shlex.quote(_RUNNER.format(mark=self._mark, limit=MAX_SCRIPT_OUTPUT))}",
+                _STAGE.format(mark=self._mark, seconds=math.ceil(timeout)),
+                "{ " + " |\n".join([":", *stages]) + "; } 4>&1",
             ]
         )
 

@@ -98,3 +98,8 @@ def test_an_envelope_that_lost_a_line_gives_nothing():
     lines = HERE.run(envelope.script).stdout.splitlines()
     assert envelope.open("\n".join(lines))["node"].stdout.endswith("1000\n")
     assert envelope.open("\n".join(lines[:5] + lines[6:])) == {}
+
+
+def test_a_script_that_runs_out_of_time_keeps_what_it_printed():
+    batch = Batch({"slow": "echo so far; sleep 20"}, 1)
+    assert batch.split(HERE.run(batch.script).stdout)["slow"] == Output(124, "so far", timed_out=True)
