@@ -27,8 +27,9 @@ def _auditing(options: argparse.Namespace) -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if _auditing(early_config.known_args_namespace):
-        from pytest_clustermax.plugin import collection
+        from pytest_clustermax.plugin import collection, garbage
 
+        garbage.scan_rarely(early_config)
         collection.shut_out_host_project(early_config)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP as NO_GROUPS
 from ClusterShell.NodeSet import NodeSet, NodeSetException
@@ -28,7 +29,11 @@ def expand(ranges: str) -> list[str]:
 
 def fold(names: Iterable[str]) -> str:
     """The shortest range notation. Names that it could misread are listed as they are."""
-    unique = list(dict.fromkeys(names))
+    return _fold(tuple(dict.fromkeys(names)))
+
+
+@lru_cache(maxsize=4096)  # folding is slow, and most criteria name the same nodes or adapters
+def _fold(unique: tuple[str, ...]) -> str:
     plain = [name for name in unique if _PLAIN_NAME.fullmatch(name)]
     others = [name for name in unique if not _PLAIN_NAME.fullmatch(name)]
     try:

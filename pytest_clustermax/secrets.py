@@ -21,6 +21,7 @@ _PATTERNS = [
     ),
 ]
 _COMPILED = [(hints, re.compile(pattern, re.IGNORECASE)) for hints, pattern in _PATTERNS]
+_HINTS = [hint for hints, _ in _PATTERNS for hint in hints]
 
 
 def register(secret: str) -> str:
@@ -34,6 +35,8 @@ def scrub(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     lowered = text.lower()
+    if not any(map(lowered.__contains__, _HINTS)):
+        return text
     for hints, pattern in _COMPILED:
         if any(hint in lowered for hint in hints):
             text = pattern.sub(rf"\1{HIDDEN}", text)

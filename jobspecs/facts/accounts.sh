@@ -2,8 +2,8 @@
 people() { awk -F: -v tag="$1" '$3 >= 1000 && ($3 < 60000 || $3 > 65535) { print tag, $1, $3, $4 }'; }
 people local </etc/passwd || exit
 # Directories seldom list their users, so ask for ourselves and for those who have a home.
-timeout 10 getent passwd "$(id -u)" $(timeout 5 ls /home 2>/dev/null | head -n 200) | people resolved
-echo "self $(id -u)"
+timeout 10 getent passwd "$USER_ID" $(timeout 5 ls /home 2>/dev/null | head -n 200) | people resolved
+echo "self $USER_ID"
 sed -n 's/#.*//; s/^passwd:/sources /p' /etc/nsswitch.conf 2>/dev/null
 for tool in soperator-createuser cmsh ipa "$account_tool"; do
   [ -x "$(command -v "$tool")" ] && echo "tool $tool"

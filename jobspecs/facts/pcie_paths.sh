@@ -1,14 +1,18 @@
 # For each GPU and RDMA adapter: its place in the PCIe tree and its IOMMU mode. For each bridge above one: its ACS.
 cd /sys/bus/pci/devices || exit
 bridges=
-for device in $(grep -lsE '^0x(03|12)' */class | sed 's|/class$||') /sys/class/infiniband/*/device; do
-  [ -d "$device" ] || continue
-  path=$(readlink -f "$device")
+for device in $(grep -lsE '^0x(03|12)' "$PWD"/*/class) /sys/class/infiniband/*/device; do
+  device=${device%/class}
+  cd -P "$device" 2>/dev/null || continue
+  path=$PWD
   mode=none
   [ -e "$device/iommu_group" ] && { { read -r mode <"$device/iommu_group/type"; } 2>/dev/null || mode=unreadable; }
   echo "device $mode $path"
-  bridges="$bridges $(echo "${path%/*}" | tr / '\n' | grep -E '^[0-9a-f]+:..:..\..$')"
+  while path=${path%/*} && [ -n "$path" ]; do
+    case ${path##*/} in [0-9a-f]*:??:??.?) bridges="$bridges ${path##*/}" ;; esac
+  done
 done
+cd /sys/bus/pci/devices || exit
 
 # Follows the list of extended capabilities a word at a time, as lspci does. Only root may read that far.
 acs='

@@ -45,7 +45,10 @@ describe() {
 
 # processes NAME: the ids of the processes of that name.
 processes() {
-  grep -lsx "$1" /proc/[0-9]*/comm | cut -d/ -f3
+  for comm in $(grep -lsx "$1" /proc/[0-9]*/comm); do
+    comm=${comm%/comm}
+    echo "${comm#/proc/}"
+  done
 }
 
 # is_service PID: it runs as a system user, outside any container. Anyone can give a process any name.

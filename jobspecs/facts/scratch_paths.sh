@@ -2,15 +2,17 @@
 awk 'BEGIN {}' || exit
 disks() {
   if [ -e "$1/partition" ]; then
-    disks "$(dirname "$(readlink -f "$1")")"
-  elif [ -n "$(ls "$1/slaves" 2>/dev/null)" ]; then
-    for member in "$1"/slaves/*; do disks "$member"; done
-  elif [ -e "$1" ]; then
-    basename "$(readlink -f "$1")"
+    disks "$1/.."
+  elif set -- "$1" "$1"/slaves/* && [ -e "$2" ]; then
+    shift
+    for member; do disks "$member"; done
+  elif cd -P "$1" 2>/dev/null; then
+    echo "${PWD##*/}"
   fi
 }
 disks_under() {
-  device=/sys/dev/block/$(stat -L -c %d "$1" | { read -r n; echo $((n >> 8 & 0xfff)):$((n & 0xff | n >> 12 & 0xfff00)); })
+  n=$(stat -L -c %d "$1")
+  device=/sys/dev/block/$((n >> 8 & 0xfff)):$((n & 0xff | n >> 12 & 0xfff00))
   [ -e "$device" ] || device=/sys/class/block/$(basename "$(readlink -f "$(df -P "$1" | awk 'NR == 2 { print $1 }')")")
   disks "$device" | sort -u | tr '\n' ,
 }
@@ -18,10 +20,11 @@ describe() {
   [ -d "$1" ] && [ -w "$1" ] || return
   echo "path $(df -Pk "$1" | awk 'NR == 2 { print $2 }') ,$(disks_under "$1") $1"
 }
+user=$(id -un)
 echo "boot ,$(disks_under /)"
 for path; do describe "$path"; done
 [ $# -gt 0 ] || awk '$3 ~ /^(ext4|xfs|btrfs|zfs)$/ && $4 ~ /^rw/ { print $2 }' /proc/mounts |
   grep -vE '^/($|(boot|etc|run|snap|sys|usr|var/lib)(/|$))' | head -n 64 | while read -r mount; do
-  for path in "$mount" "$mount/$(id -un)" "$mount/scratch" "$mount/tmp" "$mount"/*; do describe "$path" && break; done
+  for path in "$mount" "$mount/$user" "$mount/scratch" "$mount/tmp" "$mount"/*; do describe "$path" && break; done
 done
 echo end

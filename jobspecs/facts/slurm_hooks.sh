@@ -110,7 +110,7 @@ visit() {
   fi
 }
 
-for hook in HealthCheckProgram Prolog Epilog; do
+for hook in ${only_hook:-HealthCheckProgram Prolog Epilog}; do
   seen= waiting= count=0 program= queried=
   for pattern in $(printf '%s\n' "$config" | sed -n "s|^$hook\(\[[0-9]*\]\)\{0,1\} *= */|/|p"); do
     for file in $(matches "$pattern"); do

@@ -48,7 +48,7 @@ AMD_SMI = Fact("amd-smi", "amd-smi static", _listing("amd-smi", gpus.amd_smi))
 # Set where the probe was confined to a job, as pam_slurm_adopt does, and so may not open every GPU.
 HIDDEN_GPUS = text_fact(
     "hidden-gpus",
-    "for device in /dev/nvidia[0-9]* /dev/dri/renderD*; do (: <$device) 2>&1 | grep 'not permitted'; done; :",
+    "for device in /dev/nvidia[0-9]* /dev/dri/renderD*; do true <$device; done 2>&1 | grep 'not permitted'; :",
     lambda text: len(text.splitlines()),
 )
 GPUS = (PCI_DEVICES, NVIDIA_SMI, AMD_SMI, HIDDEN_GPUS)

@@ -11,14 +11,14 @@ from pytest_clustermax.parsers import health_checkers as parse
 
 def _health_program(config: Config) -> str:
     """The program's code may hold secrets, so only the names of the topics that it mentions leave the node."""
-    searches = "".join(
-        f'printf %s "$code" | grep -qiE {shlex.quote(pattern)} && echo {shlex.quote(topic)}\n'
-        for topic, pattern in parse.patterns("passive").items()
-    )
-    script = f"""hooks=$(sh -c {shlex.quote(str(SLURM_HOOKS.script))}) || exit
+    topics = parse.patterns("passive")
+    searches = "".join(f"has {shlex.quote(pattern)} && echo {shlex.quote(topic)}\n" for topic, pattern in topics.items())
+    script = f"""hooks=$(only_hook=HealthCheckProgram sh -c {shlex.quote(str(SLURM_HOOKS.script))}) || exit
     printf '@@ hooks\\n%s\\n@@ topics\\n' "$hooks"
     code=$(printf '%s\\n' "$hooks" | sed -nE 's/^HealthCheckProgram (script|checks) //p' |
       while read -r file; do $SUDO sed -E 's/(^|[[:blank:]])#.*//' "$file"; done)
+    has() {{ printf %s "$code" | grep -qiE "$1"; }}
+    has {shlex.quote("|".join(topics.values()))} || exit 0
     {searches}:"""
     return script if config.slurm else "exit 1"
 

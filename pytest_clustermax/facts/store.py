@@ -54,6 +54,7 @@ class FactStore:
         """A fact that no criterion declared costs another batch."""
         if (node, fact.name) not in self._values:
             self._values[node, fact.name] = fact.value(self.output(node, fact))
+            del self._saved[node][fact.name]  # the raw text is most of a large run's memory
         value: Value = self._values[node, fact.name]
         return value
 

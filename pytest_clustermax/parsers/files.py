@@ -2,11 +2,19 @@
 
 import re
 
+# A colon belongs to the path where it is part of a PCI address or of a root's name, such as pci0000:00.
+_SHOWN_LINE = re.compile(
+    r"^(/[^:\n]*(?:(?<=[0-9a-f]{4}):[0-9a-f]{2}(?::[0-9a-f]{2}\.\d)?[^:\n]*)*):(.*)$", re.MULTILINE
+)
+
 
 def by_file(shown: str) -> dict[str, str]:
-    """The text of each file. Paths may hold PCI addresses, so the separator is the first colon outside one."""
+    """The text of each file."""
+    rows = _SHOWN_LINE.findall(shown)
+    if len(single_lines := dict(rows)) == len(rows):
+        return single_lines
     files: dict[str, list[str]] = {}
-    for path, line in re.findall(r"^(/(?:[0-9a-f]{4,8}:[0-9a-f]{2}(?::[0-9a-f]{2}\.\d)?|[^:\n])*):(.*)$", shown, re.M):
+    for path, line in rows:
         files.setdefault(path, []).append(line)
     return {path: "\n".join(lines) for path, lines in files.items()}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pytest_clustermax.parsers.gpus import Gpu, number
 
+_UNCORRECTED = re.compile(r"ecc_errors/volatile/(\w*uncorrectable\w*|double_bit/total)")
 _MEMORY_FLAGS = {
     "remapped_rows/remapped_row_pending": "a row remap is pending",
     "remapped_rows/remapped_row_failure": "a row remap failed",
@@ -52,8 +53,7 @@ class Fabric:
 
 def nvidia_memory(gpu: Gpu) -> Memory:
     details, mode = gpu.details, gpu.details.get("ecc_mode/current_ecc")
-    pattern = r"ecc_errors/volatile/(\w*uncorrectable\w*|double_bit/total)"
-    counts = [number(value) for path, value in details.items() if re.fullmatch(pattern, path)]
+    counts = [number(details[path]) for path in filter(_UNCORRECTED.fullmatch, details)]
     flags = {text: details[path] for path, text in _MEMORY_FLAGS.items() if path in details}
     errors = sum(count or 0 for count in counts)
     dram_counted = any(f"ecc_errors/volatile/{name}" in details for name in ("dram_uncorrectable", "double_bit/total"))
@@ -77,9 +77,8 @@ def nvidia_thermals(gpu: Gpu) -> Thermals:
     def degrees(name: str) -> float | None:
         return number(gpu.details.get(f"temperature/{name}"))
 
-    reasons = {
-        reason: state for path, state in gpu.details.items() if (reason := path.rpartition("_reason_")[2]) in _SLOWDOWNS
-    }
+    reasons = {path.rpartition("_reason_")[2]: state for path, state in gpu.details.items() if "_reason_" in path}
+    reasons = {reason: state for reason, state in reasons.items() if reason in _SLOWDOWNS}
     load = number(gpu.details.get("utilization/gpu_util"))
     return Thermals(
         degrees("gpu_temp"),
@@ -89,7 +88,7 @@ def nvidia_thermals(gpu: Gpu) -> Thermals:
             (degrees("memory_temp"), degrees("gpu_temp_max_mem_threshold")),
         ),
         tuple(reason for reason, state in reasons.items() if state == "Active") if reasons else None,
-        None if load is None else load == 0 and not any(path.startswith("processes/") for path in gpu.details),
+        None if load is None else load == 0 and not gpu.has_processes,
     )
 
 

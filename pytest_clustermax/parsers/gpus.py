@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from sys import intern
 from typing import Literal
 from xml.etree import ElementTree
 
@@ -33,6 +34,7 @@ class Gpu:
     default_power_limit: float | None = None
     details: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Every value that the tool gave, by path: "temperature/gpu_temp" (NVIDIA), "VBIOS/VERSION" (AMD)."""
+    has_processes: bool = False
 
     @property
     def model(self) -> GpuModel | None:
@@ -97,6 +99,7 @@ def _nvidia_gpu(index: int, element: ElementTree.Element) -> Gpu:
         fabric_status=details.get("fabric/status"),
         power_limit=number(details.get(f"{power}/current_power_limit") or details.get(f"{power}/enforced_power_limit")),
         default_power_limit=number(details.get(f"{power}/default_power_limit")),
+        has_processes=element.find("processes/*") is not None,
         details=details,
     )
 
@@ -106,7 +109,7 @@ def _flatten(element: ElementTree.Element, prefix: str, into: dict[str, str]) ->
         if len(child):
             _flatten(child, f"{prefix}{child.tag}/", into)
         elif (text := (child.text or "").strip()) not in _ABSENT:
-            into.setdefault(prefix + child.tag, text)
+            into.setdefault(intern(prefix + child.tag), intern(text))  # thousands of GPUs say much the same
 
 
 def amd_smi(text: str) -> GpuListing:

@@ -10,7 +10,7 @@ _GPU_VENDORS: dict[str, Vendor] = {"10de": "nvidia", "1002": "amd"}
 _NOT_LOCAL = re.compile(r"Elastic Block Store|PersistentDisk|nvme_card-pd|MSFT NVMe Accelerator|Virtual (CD|Floppy)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PciDevice:
     address: str
     vendor: str

@@ -73,7 +73,7 @@ class Node:
         """A testinfra host: `node.host.file("/etc/hosts").exists`."""
         return self.transport.host
 
-    @property
+    @cached_property
     def gpus_on_bus(self) -> list[PciDevice]:
         """The GPUs that the kernel sees, whatever the driver does. NVIDIA's outrank an AMD display chip."""
         devices = self.read(PCI_DEVICES)

@@ -18,10 +18,11 @@ def external_ports(node: Node) -> list[RdmaPort]:
 
 def _manages_nvswitches(port: RdmaPort, every: list[RdmaPort]) -> bool:
     """An HGX B200 does so through four slow InfiniBand functions of one adapter."""
+    if port.kind != "infiniband" or port.gbps > NVSWITCH_MANAGEMENT_GBPS:
+        return False
     slot = (port.bus_id or "").rpartition(".")[0]
     alike = [other for other in every if (other.bus_id or "").startswith(f"{slot}.") and not other.virtual_function]
-    slow = port.kind == "infiniband" and port.gbps <= NVSWITCH_MANAGEMENT_GBPS
-    return slow and len(alike) == _NVSWITCH_MANAGEMENT_PORTS
+    return len(alike) == _NVSWITCH_MANAGEMENT_PORTS
 
 
 def compute_ports(node: Node) -> list[RdmaPort]:
