@@ -13,39 +13,41 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+from benchmarks import real_sized_node
 from benchmarks.shared_lab import borrowed
 from pytest_clustermax.evidence import file_name
-from pytest_clustermax.facts.system import PCI_DEVICES
 from pytest_clustermax.slurm.client import Slurm
 from pytest_clustermax.transport.base import Output
-from tests.criteria.common.test_inventory import capacity
-from tests.harness import audit, h100_node
-from tests.harness.recorded import pci, rdma_files, rdma_ports
+from tests.harness import audit
 
 ORDER = {"gpu": "H100 SXM", "gpus_per_node": 8, "fabric": {"kind": "infiniband", "ports": 8, "gbps": 400}}
 
 
 def real_sized(driver):
-    """Eight GPUs, eight NICs, 224 CPUs and 250 other PCI devices."""
-    facts = h100_node(driver_version=driver) | capacity(cores=112, sockets=2, numa_nodes=2) | rdma_ports(rdma_files())
-    facts[PCI_DEVICES] += pci(*((f"0001:{n:02x}:00.0", "0x8086", "0x060400", 0) for n in range(250)))
+    facts = real_sized_node.facts(driver)
     return {fact.name: asdict(Output(0, out) if isinstance(out, str) else out) for fact, out in facts.items()}
 
 
 def grow(report, grown, count):
-    """One node in fifty has an old driver."""
+    """One node in fifty has an old driver. No two nodes' outputs are equal, except where real ones would be."""
     shutil.copytree(report, grown)
     facts, names = grown / "evidence/facts/slurm", [f"gpu{n:05}" for n in range(count)]
     base = json.loads((facts / "gpu01.json").read_bytes())
-    healthy, old = (json.dumps(base | real_sized(driver)) for driver in ("580.178.04", "580.65.06"))
+    healthy, old = (base | real_sized(driver) for driver in ("580.178.04", "580.65.06"))
     for number, name in enumerate(names):
-        (facts / f"{name}.json").write_text(healthy if number % 50 else old)
+        records = {
+            fact: record
+            if fact in real_sized_node.ALIKE
+            else record | {"stderr": record["stderr"] + " " * (number % 99)}
+            for fact, record in (healthy if number % 50 else old).items()
+        }
+        (facts / f"{name}.json").write_text(json.dumps(records))
     listing = grown / "evidence/slurm" / f"{file_name(Slurm.sinfo_command(None))}.json"
     saved = json.loads(listing.read_bytes())
     line = saved["value"]["stdout"].splitlines()[0].replace("gpu:4", "gpu:8")
     saved["value"]["stdout"] = "".join(line.replace("gpu01", name) + "\n" for name in names)
     listing.write_text(json.dumps(saved))
-    return len(healthy)
+    return len(json.dumps(healthy))
 
 
 def main(counts):

@@ -38,12 +38,16 @@ _PCI = "/sys/bus/pci/devices"
 _PORTS = "/sys/class/infiniband/*/ports/*"
 _ON_AMD = "[ -e /dev/kfd ] || exit 0; "
 
+# A server has hundreds of PCI devices. Only its GPUs and network adapters are judged.
+_ON_CARDS = f"""on_cards() {{
+  for class in $(grep -lsE '^0x(02|03|0c06|12)' {_PCI}/*/class); do for name; do echo ${{class%class}}$name; done; done
+}}; """
 PCIE_WIDTHS = text_fact(
-    "pcie-widths", f"show {_PCI}/*/current_link_width {_PCI}/*/max_link_width", link_health.pcie_widths
+    "pcie-widths", _ON_CARDS + "show $(on_cards current_link_width max_link_width)", link_health.pcie_widths
 )
 PCIE_COUNTERS = _read_twice(
     "pcie-counters",
-    f"grep -Hs ^TOTAL_ {_PCI}/*/aer_dev_*; show {_PCI}/*/pcie_replay_count; "
+    _ON_CARDS + "grep -s ^TOTAL_ /dev/null $(on_cards 'aer_dev_*'); show $(on_cards pcie_replay_count); "
     "smi -q -x | grep -E '<gpu id=|<replay_counter>'",
     link_health.pcie_counters,
 )

@@ -12,7 +12,9 @@ from pytest_clustermax.parsers import health_checkers as parse
 def _health_program(config: Config) -> str:
     """The program's code may hold secrets, so only the names of the topics that it mentions leave the node."""
     topics = parse.patterns("passive")
-    searches = "".join(f"has {shlex.quote(pattern)} && echo {shlex.quote(topic)}\n" for topic, pattern in topics.items())
+    searches = "".join(
+        f"has {shlex.quote(pattern)} && echo {shlex.quote(topic)}\n" for topic, pattern in topics.items()
+    )
     script = f"""hooks=$(only_hook=HealthCheckProgram sh -c {shlex.quote(str(SLURM_HOOKS.script))}) || exit
     printf '@@ hooks\\n%s\\n@@ topics\\n' "$hooks"
     code=$(printf '%s\\n' "$hooks" | sed -nE 's/^HealthCheckProgram (script|checks) //p' |

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from pytest_clustermax.verdicts import Inconclusive, Unobservable
 Value = TypeVar("Value")
 FanOut = Callable[[str, Sequence[str], float], Mapping[str, Output | Inconclusive]]
 """Runs a script on the named nodes, with a time limit."""
+_NODE_TYPES = 16
 
 
 class FactStore:
@@ -26,6 +28,7 @@ class FactStore:
         self._config, self._evidence = config, evidence
         self._saved: dict[str, dict[str, Any]] = {}
         self._values: dict[tuple[str, str], Any] = {}
+        self._parsers: dict[str, Callable[[Output], Any]] = {}
 
     def collect(self, facts: Iterable[Fact[Any]]) -> None:
         """Read from every node, in one batch, those of the facts that no process of this run has read."""
@@ -53,7 +56,9 @@ class FactStore:
     def read(self, node: str, fact: Fact[Value]) -> Value:
         """A fact that no criterion declared costs another batch."""
         if (node, fact.name) not in self._values:
-            self._values[node, fact.name] = fact.value(self.output(node, fact))
+            if fact.name not in self._parsers:  # nodes of one type often print the same
+                self._parsers[fact.name] = lru_cache(_NODE_TYPES)(fact.value)
+            self._values[node, fact.name] = self._parsers[fact.name](self.output(node, fact))
             del self._saved[node][fact.name]  # the raw text is most of a large run's memory
         value: Value = self._values[node, fact.name]
         return value

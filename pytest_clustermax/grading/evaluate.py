@@ -18,6 +18,7 @@ from pytest_clustermax.grading import answers, waivers
 from pytest_clustermax.grading.findings import Findings, Outcome
 from pytest_clustermax.grading.ranges import ranges
 from pytest_clustermax.grading.results import CriterionResult, Finding
+from pytest_clustermax.interrupts import in_parallel
 from pytest_clustermax.jobs.ledger import READ_ONLY
 from pytest_clustermax.platforms.node import Node
 from pytest_clustermax.verdicts import Inconclusive, NotRun, Verdict, worst
@@ -50,9 +51,7 @@ def collect_facts(criteria: Iterable[Criterion], cluster: Cluster) -> None:
             logins = view.slurm.login_facts if view.platform.name == "slurm" else view.platform.facts
             wanted.setdefault(view.platform.facts, []).extend(criterion.facts)
             wanted.setdefault(logins, []).extend(criterion.login_facts)
-    for store, facts in wanted.items():
-        with suppress(Inconclusive):
-            store.collect(facts)
+    in_parallel(lambda store: store.collect(wanted[store]), wanted)
 
 
 def evaluate(

@@ -27,16 +27,18 @@ class Sampled:
     def per_minute(self, device: str) -> dict[str, float]:
         """A counter that fell was cleared in between, so all that it holds is new."""
         return {
-            name: (count - earlier if count >= earlier else count) * 60 / self.seconds
-            for (owner, name), count in self.after.items()
-            if owner == device and (earlier := self.before.get((owner, name))) is not None
+            key[1]: (count - earlier if count >= earlier else count) * 60 / self.seconds
+            for key, count in self.after.items()
+            if key[0] == device and (earlier := self.before.get(key)) is not None
         }
 
 
 def sampled(read: Callable[[str], Counters]) -> Callable[[str], Sampled]:
     def parse(text: str) -> Sampled:
         parts = sections(text)
-        return Sampled(read(parts["before"]), read(parts["after"]), float(parts["seconds"]))
+        before = read(parts["before"])
+        after = before if parts["after"] == parts["before"] else read(parts["after"])
+        return Sampled(before, after, float(parts["seconds"]))
 
     return parse
 

@@ -4,5 +4,5 @@ import re
 
 
 def sections(log: str) -> dict[str, str]:
-    _, *pieces = re.split(r"^@@ (.*)$\n?", log, flags=re.MULTILINE)
+    _, *pieces = re.split(r"\n@@ (.*)", f"\n{log}")
     return {name: text.strip() for name, text in zip(pieces[::2], pieces[1::2], strict=True)}

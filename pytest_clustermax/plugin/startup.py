@@ -25,11 +25,11 @@ from pytest_clustermax.report.directory import RunDirectory
 
 
 def configure(config: pytest.Config) -> None:
-    collection.point_at_suites(config)
     for marker in MARKERS:
         config.addinivalue_line("markers", f"{marker}: ClusterMAX criteria")
     if config.option.help or config.option.markers:
         return
+    collection.point_at_suites(config)
     try:
         _configure(config)
     except ConfigError as error:

@@ -15,6 +15,7 @@ from pytest_clustermax.grading.results import CriterionResult, Results
 from pytest_clustermax.grading.score import WEIGHTS
 from pytest_clustermax.report import overview, plots, series, text
 from pytest_clustermax.report.heat_map import HeatMap
+from pytest_clustermax.report.template_cache import TemplateCache
 from pytest_clustermax.verdicts import Verdict
 
 HEADER_CELLS = ["<th>Verdict</th>", "<th>Criterion</th>"]
@@ -48,6 +49,7 @@ def render(template: str, **values: Any) -> str:
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        bytecode_cache=TemplateCache(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -176,3 +176,8 @@ def test_a_jobs_progress_reaches_the_terminal_once(tmp_path):
     (tmp_path / "report" / progress.FILE).write_text("an earlier run's")
     output = audit(tmp_path, LOCAL, "test_own.py").output
     assert (output.count("at 5%"), "an earlier run's" in output) == (1, False)
+
+
+def test_help_works_beside_the_option(tmp_path):
+    run = audit(tmp_path, "local", "--help")
+    assert (run.exit_code, "--cluster-sweep" in run.output) == (0, True)

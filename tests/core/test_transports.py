@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from pytest_clustermax.jobs.srun import SrunTransport
@@ -77,8 +79,19 @@ def test_endless_output_is_refused(monkeypatch):
         HERE.run("yes")
 
 
-@pytest.mark.parametrize("setup", ["", "timeout() { return 127; }\n"], ids=["with timeout", "without"])
-def test_in_a_batch_each_script_fails_alone(setup):
+def userland(directory, kind):
+    """A line that gives a script another `sh`, `head` and `timeout`."""
+    if kind == "no timeout":
+        return "timeout() { return 127; }\n"
+    if kind != "usual":
+        program = shutil.which(kind) or pytest.skip(f"needs {kind}")
+        for name in ["sh", "head", "timeout"] if kind == "busybox" else ["sh"]:
+            (directory / name).symlink_to(program)
+    return f"PATH={directory}:$PATH\n"
+
+
+@pytest.mark.parametrize("kind", ["usual", "no timeout", "bash", "busybox"])
+def test_in_a_batch_each_script_fails_alone(kind, tmp_path):
     scripts = {
         "hangs": "trap '' TERM; sleep 20 & sleep 20",
         "floods": "yes",
@@ -86,10 +99,10 @@ def test_in_a_batch_each_script_fails_alone(setup):
         "fine": "echo a; echo b >&2; exit 3",
     }
     batch = Batch(scripts, 3)
-    outputs = batch.split(HERE.run(setup + batch.script).stdout)
+    outputs = batch.split(HERE.run(f"{userland(tmp_path, kind)}{batch.script}").stdout)
     assert outputs["hangs"].timed_out
     assert outputs["floods"].problem == "printed more than 8 MiB"
-    assert not outputs["broken"].ok
+    assert (outputs["broken"].status, outputs["broken"].timed_out) == (2, False)
     assert outputs["fine"] == Output(3, "a\n", "b")
 
 
