@@ -11,11 +11,14 @@ import yaml
 
 from pytest_clustermax import catalog, cli
 from pytest_clustermax.config.schema import PLATFORMS
+from pytest_clustermax.config.settings import Settings, UserFiles
 from pytest_clustermax.facts.patches import OCI_RUNTIMES
+from pytest_clustermax.plugin.selection import check_files
+from pytest_clustermax.report import plan
 from tests.core.test_compatibility import RELEASED
 from tests.core.test_docs import PAGES, blocks
 from tests.criteria.security.evidence import listing, program
-from tests.harness import Audit, audit, recorded
+from tests.harness import Audit, recorded
 from tests.harness.audit import CHECKOUT, start_pytest
 
 EXAMPLES = sorted(CHECKOUT.glob("examples/config/*.yaml"))
@@ -23,12 +26,14 @@ TEXT = "\n".join(path.read_text() for path in (*PAGES, *EXAMPLES, *CHECKOUT.glob
 COMMANDS = sorted(
     {
         shlex.join(shlex.split(line, comments=True))
-        for line in re.findall(r"(?<![\w-])(?:pytest --cluster|clustermax [a-z])[^\n`';|]*", TEXT)
+        for line in re.findall(r"(?<![\w-])(?:pytest --cluster[=-]|clustermax [a-z])[^\n`';|]*", TEXT)
     }
 )
 BLOCKS = {f"{page.stem}-{n}": block for page in PAGES for n, block in enumerate(blocks(page, "yaml"))}
-ANSWERS, ADVISORIES = BLOCKS.pop("reports-0"), BLOCKS.pop("security-1")
-CONFIGURATIONS = BLOCKS | {path.name: path.read_text() for path in EXAMPLES}
+(ANSWERS,) = (block for block in BLOCKS.values() if block.startswith("provider."))
+(ADVISORIES,) = (block for block in BLOCKS.values() if block.startswith("date:"))
+CONFIGURATIONS = {name: block for name, block in BLOCKS.items() if block not in (ANSWERS, ADVISORIES)}
+CONFIGURATIONS |= {path.name: path.read_text() for path in EXAMPLES}
 STORED_RUN = re.compile(r"report|REPORT_DIR|reports/[\w-]+|provider-[a-z]")
 # The first two have tests of their own, and the rest are mentions rather than whole commands.
 ELSEWHERE = ("pytest --cluster=config.yaml acme", "clustermax init", "clustermax cleanup", "clustermax compare")
@@ -94,11 +99,16 @@ def test_the_quick_start_audits_this_machine(tmp_path, monkeypatch):
     assert f"Scorecard: {results.with_name('scorecard.html')}" in done.output
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGURATIONS if f"--cluster={name}" not in TEXT])
-def test_a_configuration(desk, name):
+@pytest.mark.parametrize("name", CONFIGURATIONS)
+def test_a_configuration_loads_and_gives_a_plan(desk, name):
     text = CONFIGURATIONS[name]
     whole = text if yaml.safe_load(text).keys() & set(PLATFORMS) else f"{text}slurm: {{login: login}}\n"
-    assert audit(desk, whole, "--cluster-plan").exit_code == 0
+    (desk / "config.yaml").write_text(whole)
+    files, criteria = UserFiles("config.yaml"), catalog.criteria()
+    check_files(files, criteria)
+    settings = Settings(files.config, files.config.platforms[0], files.answers)
+    selected = [each for each in criteria.values() if each.platform_among(files.config.platforms, settings.platform)]
+    assert any("performance.fio" in line for line in plan.describe(selected, settings))
 
 
 def test_the_answer_fails_in_the_words_that_the_manual_quotes():

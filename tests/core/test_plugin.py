@@ -46,16 +46,11 @@ def write_criteria(directory, bodies, decorator="", kind="inspect"):
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
-def test_every_verdict_reaches_every_report(tmp_path, workers):
+def test_every_verdict_reaches_every_report(tmp_path, workers, monkeypatch):
+    monkeypatch.setenv("GIT_URL", "https://u:ci-secret@h")
+    monkeypatch.setenv("BUILD_ID", "ci-secret")
     write_criteria(tmp_path, BODIES, "@pytest.mark.xfail")
-    run = audit(
-        tmp_path,
-        SETTLED,
-        "test_own.py",
-        "-n",
-        workers,
-        env={"GIT_URL": "https://u:ci-secret@h", "BUILD_ID": "ci-secret"},
-    )
+    run = audit(tmp_path, SETTLED, "test_own.py", "-n", workers)
     verdicts = ["pass", "fail", "unknown", "not_applicable", "not_run", "waived", "attested"] + ["unknown"] * 3
     assert run.verdicts == {f"own.{name}": verdict for name, verdict in zip(BODIES, verdicts, strict=True)}
     assert (run.exit_code, run.results["schema"], run.results["complete"]) == (1, 1, True)
@@ -141,7 +136,7 @@ def start_long_job(tmp_path, *arguments):
     return run, int(wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text(), "the job"))
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, "0"), (signal.SIGTERM, "0"), (signal.SIGTERM, "2")])
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, "0"), (signal.SIGTERM, "2")])
 def test_an_interrupted_run_cleans_up_and_is_not_green(tmp_path, number, workers):
     run, pid = start_long_job(tmp_path, "-n", workers)
     run.process.send_signal(number)

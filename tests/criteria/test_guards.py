@@ -9,8 +9,10 @@ from pytest_clustermax.facts.system import PCI_DEVICES
 from pytest_clustermax.jobs.job import Task
 from pytest_clustermax.parsers import gpu_driver, ib_settings, kernel_build, monitoring, pod_view, virtualization
 from pytest_clustermax.parsers.kernel_log import KernelLog
+from pytest_clustermax.probes.checkpoint import checkpoint_job
 from pytest_clustermax.probes.collectives import LOOPBACK, collective_jobs
 from pytest_clustermax.probes.gpu_job import one_gpu_slurm_job
+from pytest_clustermax.probes.monitoring.dashboards import VIEWS, Dashboard, Survey, survey
 from pytest_clustermax.probes.monitoring.isolation import Exposure, exposure
 from pytest_clustermax.probes.passive_checkers import Checker, PassiveCheckers
 from pytest_clustermax.probes.pod_view import outbound_pod, rdma_pod
@@ -24,11 +26,12 @@ from tests.criteria.health_checks import test_checkers as checkers
 from tests.criteria.health_checks.test_passive import versions
 from tests.criteria.kubernetes.helpers import expect
 from tests.criteria.kubernetes.test_recorded import BARE, api, judge, node, printed
+from tests.criteria.performance import test_checkpoint_and_serving as serving
 from tests.criteria.security.evidence import BARE_METAL, kernel
 from tests.criteria.security.test_isolation import nvlink
 from tests.criteria.slurm.evidence import settings
 from tests.harness import h100_node, nodes_with, recorded
-from tests.harness.collectives import collectives, fabric_nodes
+from tests.harness.collectives import collectives, fabric_nodes, torchrun
 from tests.harness.gpu_workloads import gpu_lines, on_gpus
 from tests.harness.recorded import pci, rdma_files, shown
 
@@ -138,6 +141,27 @@ def test_a_checkpoint_needs_a_shared_tier():
         "performance.checkpoint", fabric_nodes(), config={"storage": {"name": "nvme", "path": "/scratch"}}
     )
     expect(result, "not_run", "no shared data tier")
+
+
+def test_a_checkpoint_saved_from_cpus_is_not_timed():
+    config = {"storage": {"name": "data", "path": "/data", "shared": True}}
+    probes = {(checkpoint_job, "data", serving.PAIR): torchrun(serving.PAIR, serving.checkpoint(), backend="gloo")}
+    expect(recorded("performance.checkpoint", fabric_nodes(), probes=probes, config=config), "unknown", "matched")
+
+
+@pytest.mark.parametrize("missing", ["output_tokens_per_s", "p99_ttft_ms"])
+def test_inference_needs_both_of_its_thresholds(monkeypatch, missing):
+    def without_one(id, *nodes, config, **options):
+        del config["thresholds"][id][missing]
+        return recorded(id, *nodes, config=config, **options)
+
+    monkeypatch.setattr(serving, "recorded", without_one)
+    expect(serving.served(serving.load()), "not_run", "set the thresholds")
+
+
+def test_one_views_dashboard_does_not_stand_for_another():
+    found = Survey([Dashboard(view, view, tried=2, answered=2) for view in VIEWS[:2]], unread=0)
+    expect(recorded("monitoring.dashboards", probes={(survey,): found}), "fail", f"{VIEWS[2]}: no dashboard")
 
 
 def test_a_longer_imex_list_is_not_explained_by_unexamined_nodes():
