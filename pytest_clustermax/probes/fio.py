@@ -63,7 +63,8 @@ def measure(cluster: Cluster, tier: StorageTier, nodes: list[str]) -> FioRun:
         return FioRun([], unshared=True)
     stopped = sorted(result.tasks, key=lambda task: task.ok or "unshared" in sections(task.log))[0]
     if not stopped.ok:
-        raise Unobservable(f"{stopped.node}: {sections(stopped.log).get('stopped') or f'fio {stopped.problem}'}")
+        reason = sections(stopped.log).get("stopped") or f"fio {stopped.problem}"
+        raise Unobservable(f"{stopped.node}: {reason}" if len(nodes) > 1 else reason)
     try:
         return FioRun([_client(task, log) for task, log in zip(result.tasks, logs, strict=True)])
     except (ValueError, LookupError) as error:

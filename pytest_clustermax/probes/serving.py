@@ -26,7 +26,7 @@ class ServingRun:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ServingTrial:
     prefill: list[str]
     decode: list[str]
     """The workers' nodes."""
@@ -62,7 +62,7 @@ def serving_job(cluster: Cluster) -> ServingRun:
 
 
 @observed
-def installed_trial(cluster: Cluster) -> Trial:
+def installed_trial(cluster: Cluster) -> ServingTrial:
     settings = deployment(cluster)
     stack = serving_stacks.stack_of(cluster, settings, scaled=False)
     with serving_stacks.running(cluster, settings, stack) as pods:
@@ -70,7 +70,7 @@ def installed_trial(cluster: Cluster) -> Trial:
         if len({*prefill, *decode}) < 2:
             raise Unobservable("prefill and decode were put on one node; give the manifest's pods an anti-affinity")
         run = _watched_load(cluster, stack.url, pods["decode"], stack.metrics_port, stack.headers)
-        return Trial(prefill, decode, run)
+        return ServingTrial(prefill, decode, run)
 
 
 @observed

@@ -21,7 +21,7 @@ from pytest_clustermax.parsers.serving import Served
 from pytest_clustermax.probes import serving
 from pytest_clustermax.probes.distributed import require_ended
 from pytest_clustermax.probes.node_groups import RACK_MODELS
-from pytest_clustermax.probes.serving import ServingRun, Trial
+from pytest_clustermax.probes.serving import ServingRun, ServingTrial
 
 
 @criterion(
@@ -88,12 +88,12 @@ def test_disaggregated_inference(cluster: Cluster, findings: Findings, threshold
         findings.note(f"more replicas give {gain:.0%} more")
 
 
-def trial_of(cluster: Cluster, settings: Inference) -> Trial:
+def trial_of(cluster: Cluster, settings: Inference) -> ServingTrial:
     if not settings.namespace:
         return serving.installed_trial(cluster)
     prefill, decode = (serving.nodes_of(serving.workers(cluster, role)) for role in ("prefill", "decode"))
     assert len({*prefill, *decode}) > 1, "prefill and decode run on the same node"
-    return Trial(prefill, decode, serving.serving_job(cluster))
+    return ServingTrial(prefill, decode, serving.serving_job(cluster))
 
 
 def all_served(result: JobResult, requests: int) -> Served:

@@ -63,6 +63,7 @@ def test_no_fio_and_no_mirror_names_the_setting(slurm_lab):
     result = grade(ID, slurm_lab.standalone_config("gpu01", **tier("/scratch")))
     assert result.verdict == "unknown"
     assert "images.fio" in result.summary
+    assert not any("gpu01" in finding.message for finding in result.findings)
 
 
 def log(rates):
