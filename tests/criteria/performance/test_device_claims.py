@@ -35,7 +35,9 @@ def test_training_claims_its_gpus_and_an_imex_channel(kubernetes_lab, monkeypatc
         lab.stage(add_ons.item(VERSION, "ResourceClaimTemplate", channel, namespace, spec={"spec": {}}))
         wait_for(lambda: sum(bool(pod["spec"].get("nodeName")) for pod in workspace.pods(name)) == 2, "scheduling")
         seen.update(domain=domain, pods=workspace.pods(name), claims=lab.get(f"resourceclaims -n {namespace}")["items"])
-        lab.kubectl(f"delete job,pods -n {namespace} --all --force")
+        seen["held"] = [entry.name.partition(" ")[0] for entry in cluster.run.ledger.outstanding()]
+        # The garbage collector learns of a new kind only after half a minute, which our own removal would wait for.
+        lab.kubectl(f"delete job,pods,computedomains -n {namespace} --all --force")
         raise JobRefused("seen enough")
 
     config = lab.config({"namespace": namespace}, multinode={"launcher": "TrainJob"})
@@ -49,5 +51,6 @@ def test_training_claims_its_gpus_and_an_imex_channel(kubernetes_lab, monkeypatc
     for pod in seen["pods"]:
         assert pod["spec"]["containers"][0]["resources"]["claims"] == [{"name": "imex"}, {"name": "gpu"}]
         assert "nvidia.com/gpu" not in str(pod["spec"]["containers"][0]["resources"])
-    ours = f"get computedomains,resourceclaimtemplates -n {namespace} -l pytest-clustermax/run -o name"
+    assert "computedomains.resource.nvidia.com" in seen["held"]
+    ours = f"get resourceclaimtemplates -n {namespace} -l pytest-clustermax/run -o name"
     assert lab.kubectl(ours).split() == []

@@ -109,6 +109,7 @@ def test_an_installation_spares_what_is_there_and_never_stays(kubernetes_lab):
 
         broken = merged(theirs, {"metadata": {"name": "broken", "labels": {"app": "broken"}}})
         container = {"name": "main", "image": images.TOOLS_IMAGE, "command": ["sh", "-c", "echo no such model; exit 1"]}
+        container["readinessProbe"] = {"exec": {"command": ["false"]}}
         broken["spec"] = {"restartPolicy": "Never", "containers": [container]}
         stack = serving_stacks.Stack([broken], "", {"decode": "app=broken"}, 0)
         settings = Inference(install="llm-d")
