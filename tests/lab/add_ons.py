@@ -165,6 +165,9 @@ def web_proxy(lab, namespace):
                 self.end_headers()
                 self.wfile.write(body)
 
+        def log_message(self, *_):
+            pass
+
     with ThreadingHTTPServer((GATEWAY, 80), Proxy) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -1,7 +1,5 @@
 """The multi-node jobs on real schedulers: PyTorch through gloo, iperf3, Open MPI and llama.cpp's server."""
 
-import subprocess
-
 import pytest
 
 from pytest_clustermax.jobs.job import Job
@@ -110,22 +108,10 @@ def test_the_fields_tools_through_slurm(slurm_lab):
 def test_an_mpijob_runs_under_real_mpirun(kubernetes_lab, tmp_path):
     lab, namespace = kubernetes_lab, kubernetes_lab.namespace()
     operators.install_crds(lab, "MPIJob")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", tmp_path / "key"], check=True)
-    keys = f"--from-file id_rsa={tmp_path}/key --from-file authorized_keys={tmp_path}/key.pub"
-    lab.kubectl(f"create secret generic keys -n {namespace} {keys}")
-
-    def with_keys(pod):
-        container = {"name": pod["spec"]["containers"][0]["name"]}
-        container["volumeMounts"] = [{"name": "keys", "mountPath": "/root/.ssh"}]
-        volume = {"name": "keys", "secret": {"secretName": "keys", "defaultMode": 0o600}}
-        return multinode.with_host_software(
-            merged(pod, {"spec": {"containers": [container], "volumes": [volume]}}), multinode.MPI_PATHS
-        )
-
     script = 'echo "$CLUSTERMAX_RANK of $OMPI_COMM_WORLD_SIZE on $CLUSTERMAX_NODE"; sleep "$CLUSTERMAX_RANK"'
     with (
         live_cluster(lab.config({"namespace": namespace})) as cluster,
-        operators.controllers(lab, namespace, "MPIJob", adjust=with_keys),
+        operators.controllers(lab, namespace, "MPIJob", adjust=operators.with_open_mpi(lab, namespace, tmp_path)),
     ):
         result = cluster.jobs.run(Job("mpi", script, nodes=2, kind="MPIJob"))
     assert [(task.status, task.log) for task in result.tasks] == [
