@@ -5,7 +5,9 @@ Every scalar stays text until a setting's own type reads it, so `no` and `1.10` 
 
 import difflib
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +20,7 @@ from pytest_clustermax import secrets
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]
@@ -35,23 +38,21 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return f"valid names are {', '.join(names)}" if names else "nothing can be set here"
 
 
-class _TooLarge(Exception):
-    pass
-
-
-class _Loader(yaml.SafeLoader):
-    """Stops at the limits, since reading a whole MiB of short values or open brackets takes many seconds."""
-
-    _nodes = _depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
-        self._nodes += not (isinstance(parent, yaml.MappingNode) and index is None)  # keys are not values
-        if self._nodes > MAX_VALUES or self._depth > MAX_DEPTH:
-            raise _TooLarge
-        self._depth += 1
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        return node
+def _too_large(content: bytes) -> bool:
+    """A quick look before the file is composed, which takes many seconds for a MiB of short values."""
+    values = 0
+    roles: list[Iterator[int]] = [repeat(1)]  # in each open collection, whether the next node is a value or a key
+    with suppress(yaml.YAMLError):  # composing gives the better message
+        for event in yaml.parse(content, _FAST_LOADER):
+            if isinstance(event, yaml.NodeEvent):
+                values += next(roles[-1])
+            if isinstance(event, yaml.CollectionStartEvent):
+                roles.append(cycle((0, 1)) if isinstance(event, yaml.MappingStartEvent) else repeat(1))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                roles.pop()
+            if values > MAX_VALUES or len(roles) > MAX_DEPTH + 2:
+                return True
+    return False
 
 
 def _past_the_limits() -> str:
@@ -89,7 +90,9 @@ class Document:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise ConfigError(f"{self.path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-            root: yaml.Node | None = yaml.compose(content, _Loader)
+            if _too_large(content):
+                raise ConfigError(f"{self.path}: {_past_the_limits()}")
+            root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
         except OSError as error:
             raise ConfigError(f"{self.path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
@@ -97,7 +100,7 @@ class Document:
             raise ConfigError(f"{self.path}:{line}: {_explain_syntax(error)}") from None
         except yaml.reader.ReaderError as error:
             raise ConfigError(f"{self.path}: not UTF-8 or UTF-16 text at position {error.position}") from None
-        except _TooLarge:
+        except RecursionError:
             raise ConfigError(f"{self.path}: {_past_the_limits()}") from None
         return root
 
