@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from functools import cache
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
@@ -28,6 +29,7 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
 
+@cache
 def text() -> str:
     schema = Config.model_json_schema(schema_generator=_AsWritten)
     criteria, number = catalog.criteria(), {"type": ["number", "string"]}

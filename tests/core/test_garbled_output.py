@@ -45,6 +45,7 @@ def test_noise_never_passes(id):
     assert verdict(id, facts, chance) != "pass"
 
 
+@pytest.mark.xdist_group("real outputs")  # so that only one worker collects them
 @pytest.mark.parametrize("id", READERS)
 def test_damage_never_crashes_and_a_time_out_never_passes(id, real_outputs):
     chance, declared = random.Random(id), READERS[id]
