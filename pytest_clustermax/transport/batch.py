@@ -2,7 +2,7 @@
 
 The scripts are the stages of one pipeline, so they run at once. Each stage keeps its output in a variable, and prints
 it when the stage before has ended. A script that hangs, even unkillably, is left behind. Starting programs is most of
-a batch's cost, so a stage starts only three: `timeout`, `sh` and `head`.
+a batch's cost, so a stage starts as few as it can.
 """
 
 import math
@@ -15,14 +15,14 @@ from pytest_clustermax.transport.base import LIMITED, Output
 
 MAX_SCRIPT_OUTPUT = 8 << 20
 
-# Only `head` holds the stage's pipe. At the deadline it gets a second to pass on what the script had printed.
+# Only `cat` holds the stage's pipe, and it can always be ended.
 _RUNNER = """\
 exec </dev/null 2>/dev/null
 {{
   {{ errors=$(_script 2>&1 >&3 3>&-); }} 3>&1
   printf '\\n{mark} status %s\\n%s' "$?" "$errors"
-}} | {{ trap '' TERM; exec head -c {limit}; }} &
-trap 'sleep 1; kill -9 $!; exit 0' TERM
+}} | cat &
+trap 'kill $!; exit 0' TERM
 wait
 """
 
@@ -30,10 +30,12 @@ wait
 _STAGE = """\
 stage() {{
   captured=$(
-    exec 2>&1 4>&-
-    printf '%s\\n_script() {{ :\\n%s\\n}}\\n{{ %s}}\\n' "$shared" "$2" "$runner" | limited {seconds} sh -s
+    exec 4>&- 2>/dev/null
+    {{
+      printf '%s\\n_script() {{ :\\n%s\\n}}\\n{{ %s}}\\n' "$shared" "$2" "$runner" | limited {seconds} sh -s 2>&1
+      [ $? != 2 ] || printf '\\n{mark} status 2\\n'
+    }} | head -c {limit}
   )
-  [ $? != 2 ] || captured=$(printf '\\n{mark} status 2\\n%s' "$captured")
   read -r _
   printf '\\n{mark} begin %s\\n%s\\n{mark} end\\n' "$1" "$captured" >&4
 }}
@@ -52,8 +54,8 @@ class Batch:
             [
                 LIMITED + setup,
                 f"shared={shlex.quote(shared)}",
-                f"runner={shlex.quote(_RUNNER.format(mark=self._mark, limit=MAX_SCRIPT_OUTPUT))}",
-                _STAGE.format(mark=self._mark, seconds=math.ceil(timeout)),
+                f"runner={shlex.quote(_RUNNER.format(mark=self._mark))}",
+                _STAGE.format(mark=self._mark, seconds=math.ceil(timeout), limit=MAX_SCRIPT_OUTPUT),
                 "{ " + " |\n".join([":", *stages]) + "; } 4>&1",
             ]
         )

@@ -114,5 +114,9 @@ def test_an_envelope_that_lost_a_line_gives_nothing():
 
 
 def test_a_script_that_runs_out_of_time_keeps_what_it_printed():
-    batch = Batch({"slow": "echo so far; sleep 20"}, 1)
-    assert batch.split(HERE.run(batch.script).stdout)["slow"] == Output(124, "so far", timed_out=True)
+    scripts = {"slow": "echo so far; timeout 9 sleep 9", "leaves a daemon": "echo done; setsid sleep 9 2>/dev/null &"}
+    batch = Batch(scripts, 2)
+    assert batch.split(HERE.run(batch.script).stdout) == {
+        "slow": Output(124, "so far", timed_out=True),
+        "leaves a daemon": Output(0, "done\n"),
+    }
