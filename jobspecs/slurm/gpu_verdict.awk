@@ -15,6 +15,7 @@ function is_query(text) { return text ~ ENVIRON["QUERY"] }
 # Whether the statement's status, or what it assigns, depends on the result.
 function has_result(text,    read, reports_only) {
   if (text ~ /\|\| *(true|:)( |$)/ && text !~ /=/) return 0
+  if (!python && text ~ /[^&]& *$/) return 0
   read = python || text ~ /[^|]\| *([ef]?grep|jq|awk|python)|\$\(|`|check_cmd_output/
   reports_only = text ~ /(dcgmi|rdci)[^a-z]+health|amd[-_]smi/  # these exit with 0 whatever they show
   if (!read && !pipefail && text ~ /[^|]\|[^|]/) return 0
@@ -27,6 +28,9 @@ function has_result(text,    read, reports_only) {
   return names(text, results) || names(text, variables)
 }
 
+# The statement is reached because the query itself has failed.
+function on_failure(text, test) { return test == "" ? failed[depth] : is_query(test) && test !~ /\||!/ && text ~ /\|\|/ }
+
 function fails(    scope) {
   scope = called[depth]
   if (scope != "") results[scope]
@@ -38,6 +42,7 @@ function enter(guard, name) {
   guarded[depth] = guard || guarded[depth - 1]
   called[depth] = name == "" ? called[depth - 1] : name
   indents[depth] = indent
+  failed[depth] = 0
 }
 
 function leave() {
@@ -45,7 +50,8 @@ function leave() {
   if (depth) depth--
 }
 
-function statement(text,    name, result, test, guard, words, n) {
+function statement(text,    name, result, test, action, guard, words, n) {
+  if (!python && text ~ /^[ \t]*(else|elif)([ \t]|$)/) failed[depth] = 0
   sub(/^[ \t]*((then|do|else)([ \t]+|$))*/, "", text)
   if (text == "") return
   if (!python && text ~ /^(fi|esac|done|[}])([^a-z_]|$)/) return leave()
@@ -60,7 +66,9 @@ function statement(text,    name, result, test, guard, words, n) {
   if (opening && sub(/^[{]/, "", text)) { opening = 0; return statement(text) }
   if (!python && match(text, /(^|\|\||&&) *[{]( |$)/)) {
     name = substr(text, RSTART + RLENGTH)
-    enter(has_result(substr(text, 1, RSTART - 1)), "")
+    test = substr(text, 1, RSTART - 1)
+    enter(has_result(test), "")
+    failed[depth] = test != "" && on_failure(text, test)
     return statement(name)
   }
 
@@ -69,12 +77,16 @@ function statement(text,    name, result, test, guard, words, n) {
   result = has_result(text)
   if (text ~ /^elif[ (]/ && !python) guarded[depth] = guarded[depth] || result
   else if (python && text ~ /:$/) enter(result || (text ~ /^(else|elif|except)/ && sibling), "")
-  else if (!python && text ~ /^(if|case|while|until|for) /) enter(result && text !~ /^for /, "")
+  else if (!python && text ~ /^(if|case|while|until|for) /) {
+    enter(result && text !~ /^for /, "")
+    failed[depth] = text ~ /^if +! [^|]*$/ && is_query(text)
+  }
   else {
     test = text
     if (!sub(/(\|\||&&)[^|&]*$/, "", test)) test = ""
     guard = guarded[depth] || (test != "" && has_result(test))
-    if (names(text, drainers) || text ~ ENVIRON["DRAIN"]) {
+    action = test == "" ? text : substr(text, length(test) + 3)
+    if ((names(text, drainers) || text ~ ENVIRON["DRAIN"]) && action !~ /^ *(echo|printf|logger|print)[ (][^|]*$/) {
       drainers[called[depth] == "" ? base : called[depth]]
       if (guard && (called[depth] == "" || called[depth] in used)) found["gpu-drains " path]
     }
@@ -94,7 +106,7 @@ function statement(text,    name, result, test, guard, words, n) {
     }
     if ((guard || result) && text ~ /(^|[ .])(exit|return|die|raise)([ (]|$)/) {
       if (text !~ /(exit|return)[ (]+0/) fails()
-      else healthy_left = depth + (test != "")  # what follows runs only after a bad result
+      else if (!on_failure(text, test)) healthy_left = depth + (test != "")  # what follows runs only after a bad result
     }
     if (result && text ~ /^(\.|source|exec) /) fails()
     if (text ~ /^set -[a-z]*e/) strict = 1

@@ -59,6 +59,8 @@ INDEPENDENT = [
     RUNNER | {"checks.json": CHECKS.replace("\n", "")},
     PYTHON.replace("WHICH", "disk"),
     RUNNER | {"checks.json": CHECKS},
+    f"if ! {DIAG}; then echo {DRAIN}; fi",
+    f"{DIAG} || echo {DRAIN}",
 ]
 
 
@@ -91,6 +93,10 @@ def test_health_programs(tmp_path, files):
         ("awk", {"hook": "./gpu.sh\nexit 0", "gpu.sh": f"{DIAG} || exit 1"}, False),
         ("awk", f"{DIAG}\ndf / || exit 1", False),
         ("awk", f"{DIAG} || exit 0\ndf /", False),
+        ("awk", f"{DIAG} || exit 0\ndf / || exit 1", False),
+        ("awk", f"{DIAG} || {{ logger sick; exit 0; }}\ndf / || exit 1", False),
+        ("awk", f"if ! {DIAG}; then exit 0; fi\ndf / || exit 1", False),
+        ("awk", f"{DIAG} &", False),
         ("awk", f"{DIAG} | tee /var/log/diag.log", False),
         ("awk", "set -e\ndcgmi health -c", False),
     ],
