@@ -76,6 +76,11 @@ class Workspace:
             raise NotRun(READ_ONLY)
         return self._run.evidence.observe(("kubernetes", "workspace"), str, self._choose_namespace)
 
+    def reopen(self) -> None:
+        """Make the run's own namespace again, for a remover that needs a pod after a sweep has deleted it."""
+        if self.namespace.endswith(self._run.id) and not self.api.find(NAMESPACES.path(name=self.namespace)):
+            self._choose_namespace()
+
     @property
     def pull_secrets(self) -> list[dict[str, str]]:
         return [{"name": name} for name in self.settings.pull_secrets]

@@ -69,7 +69,7 @@ def _reboot_and_compare(
     """Meanwhile the ledger holds, in place of the drain, an entry that lifts it only from a node that is whole."""
     ledger, guard = controls.cluster.run.ledger, None
     if hold:
-        guard = _guard(controls.cluster, node, before, hold)
+        guard = _guard(controls.cluster, node, before, hold, limit)
         ledger.record(guard)
         ledger.release(hold)
     refusal = _issue(controls, node, command)
@@ -85,9 +85,10 @@ def _reboot_and_compare(
     return problem
 
 
-def _guard(cluster: Cluster, node: str, before: BootState, hold: Entry) -> Entry:
+def _guard(cluster: Cluster, node: str, before: BootState, hold: Entry, limit: float) -> Entry:
     state = TypeAdapter(BootState).dump_python(before, mode="json")
     details = {"platform": cluster.platform.name, "node": node, "before": state, "hold": asdict(hold)}
+    details["overdue_at"] = time.time() + limit
     return Entry(_REBOOTING, f"{hold.name} during its reboot", details)
 
 
@@ -96,8 +97,12 @@ def _lift_if_whole(cluster: Cluster, guard: Entry) -> None:
     controls, node = controls_for(cluster.on(guard.details["platform"])), guard.details["node"]
     standing = controls.standings().get(node)
     if standing and standing.holds and not standing.in_service:  # otherwise someone has put it back
-        problem, _ = _compare(controls, node, TypeAdapter(BootState).validate_python(guard.details["before"]))
-        if problem:
+        if guard.details["platform"] == "kubernetes":
+            cluster.kubernetes.workspace.reopen()
+        problem, rebooted = _compare(controls, node, TypeAdapter(BootState).validate_python(guard.details["before"]))
+        if not rebooted and (wait := guard.details["overdue_at"] - time.time()) > 0:
+            raise Unobservable(f"it stays out of service, because it may yet reboot; clean up again in {wait:.0f} s")
+        if rebooted and problem:
             raise Unobservable(f"it stays out of service, because {problem}")
     cluster.run.ledger.remove(Entry(**guard.details["hold"]))
 

@@ -1,3 +1,4 @@
+import math
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -225,6 +226,22 @@ def test_kubernetes_with_no_checker_and_then_with_other_work(kubernetes_lab, nod
             {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "work", "namespace": theirs}, "spec": spec}
         )
         assert f"it runs the pod {theirs}/work" in grade_on(cluster, REBOOT).summary
+
+
+def test_a_later_clean_up_lifts_the_cordon_of_a_reboot_that_never_came(kubernetes_lab, node2, monkeypatch):
+    drills.rebootable(kubernetes_lab, node2)
+    wait_for(lambda: not kubernetes_lab.kubectl("get pods -A --field-selector spec.nodeName=node2 -o name"), "no pod")
+    monkeypatch.setattr(reboot_drill, "_issue", Mock(side_effect=KeyboardInterrupt))
+    with live_cluster(kubernetes_lab.config(drills=settings("node2")), disruptive=True) as cluster:
+        with pytest.raises(KeyboardInterrupt):
+            grade_on(cluster, REBOOT)
+        (leftover,) = cluster.run.ledger.sweep()
+        assert "it may yet reboot" in leftover
+        assert kubernetes_lab.get("node node2")["spec"]["unschedulable"]
+        monkeypatch.setattr(reboot_drill, "time", Mock(time=lambda: math.inf))
+        assert cluster.run.ledger.sweep() == []
+    assert "unschedulable" not in kubernetes_lab.get("node node2")["spec"]
+    assert kubernetes_lab.remains() == []
 
 
 def test_a_cordon_that_another_has_claimed_stays(kubernetes_lab, node2):
