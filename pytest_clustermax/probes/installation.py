@@ -79,13 +79,23 @@ def _objection(cluster: Cluster, resource: Resource, item: Object, pods: list[Ob
     workspace = cluster.kubernetes.workspace
     if (item["metadata"].get("namespace") or workspace.namespace) != workspace.namespace:
         return "names a namespace other than the run's; remove `metadata.namespace`"
-    if item["kind"] == "PersistentVolumeClaim" or dig(item, "spec", "volumeClaimTemplates"):
+    if _claims_a_volume(item):
         return "would claim a volume, perhaps one that holds data; make the claim beforehand in `kubernetes.namespace`"
     if workspace.api.find(resource.path(workspace.namespace, name_of(item))):
         return "exists already"
     if reached := [name_of(pod) for pod in pods if _reaches(item, pod)]:
         return f"would affect the pod {reached[0]}, which is there already; use another `kubernetes.namespace`"
     return None
+
+
+def _claims_a_volume(part: object) -> bool:
+    """At any depth, since operators' kinds hold templates of pods and sets."""
+    if isinstance(part, list):
+        return any(map(_claims_a_volume, part))
+    if not isinstance(part, dict):
+        return False
+    templates = part.get("volumeClaimTemplate") or part.get("volumeClaimTemplates")
+    return bool(templates) or part.get("kind") == "PersistentVolumeClaim" or _claims_a_volume(list(part.values()))
 
 
 def _reaches(item: Object, pod: Object) -> bool:

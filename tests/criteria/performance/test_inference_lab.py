@@ -88,12 +88,14 @@ def test_an_installation_spares_what_is_there_and_never_stays(kubernetes_lab):
     wait_for(lambda: "default" in lab.kubectl(f"get serviceaccounts -n {namespace}"), "the default account")
     lab.stage(theirs)
     harmless = item("v1", "Secret", "ours")
+    ephemeral = {"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
     refused = {
         "is cluster-scoped": item("rbac.authorization.k8s.io/v1", "ClusterRole", "wide"),
         "does not serve": item("nvidia.com/v1alpha1", "DynamoGraphDeployment", "graph"),
         "other than the run's": item("v1", "Secret", "elsewhere", "default"),
         "exists already": item("v1", "ServiceAccount", "account"),
         "would claim a volume": item("v1", "PersistentVolumeClaim", "models"),
+        "Pod scratch would claim": item("v1", "Pod", "scratch", spec={"volumes": [ephemeral]}),
         "Deployment decode would affect the pod theirs": worker("decode", "node1"),
         "NetworkPolicy deny would affect": item("networking.k8s.io/v1", "NetworkPolicy", "deny", spec={}),
         'unknown field "misspelt"': item("v1", "Secret", "typo", misspelt=1),
