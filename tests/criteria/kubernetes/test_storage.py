@@ -1,3 +1,9 @@
+from unittest.mock import Mock
+
+import pytest
+
+from pytest_clustermax.kube import storage
+from pytest_clustermax.kube.resources import STORAGE_CLASSES
 from tests.criteria.kubernetes.helpers import check_all
 from tests.harness import grade
 from tests.lab.add_ons import stage_together
@@ -61,3 +67,12 @@ def test_a_pre_made_volume_is_left_alone(kubernetes_lab, configure):
     kubernetes_lab.stage(volume | {"spec": spec | {"hostPath": {"path": "/precious"}}})
     assert grade(DEFAULT, configure()).verdict == "not_run"
     assert "claimRef" not in kubernetes_lab.get("pv precious")["spec"]
+
+
+@pytest.mark.parametrize(
+    ("provisioner", "needs_driver"),
+    [("ebs.csi.aws.com", True), ("csi.vastdata.com", True), ("iscsi-targetd", False), ("example.com/csi", False)],
+)
+def test_only_a_csi_driver_must_run_on_the_nodes(provisioner, needs_driver):
+    listed = {STORAGE_CLASSES: [storage_class("fast", provisioner)], storage.CSI_NODES: [{"spec": {"drivers": []}}]}
+    assert bool(storage.why_unusable(Mock(items=listed.get), "fast")) == needs_driver
