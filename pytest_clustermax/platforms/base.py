@@ -15,6 +15,7 @@ from pytest_clustermax.verdicts import Inconclusive, Unobservable
 
 Outputs = dict[str, Output | Inconclusive]
 SAMPLE = 4
+SPARES_BUSY_NODES = ("sampling", "spares-busy-nodes")
 
 
 class Platform(ABC):
@@ -59,20 +60,32 @@ class Platform(ABC):
         """The GPU nodes, or all nodes where none is meant to have GPUs."""
         return [node for node in self.nodes if node.gpus_expected] or self.nodes
 
+    @property
+    def in_service(self) -> list[Node]:
+        """The workers that can take a job, idle ones first. Never empty."""
+        usable = [node for node in self.workers if node.listed.in_service]
+        if not usable:
+            raise Unobservable("no worker is in service")
+        return sorted(usable, key=lambda node: not node.listed.idle)
+
     def sample(self, most: int = SAMPLE) -> list[Node]:
         """The workers that a probe or benchmark takes: all with --cluster-sweep, else a few.
 
         Two idle ones are a better sample than a wait for a busy one, or the cost of powering one up.
         """
-        usable = sorted(
-            (node for node in self.workers if node.listed.in_service), key=lambda node: not node.listed.idle
-        )
-        if not usable:
-            raise Unobservable("no worker is in service")
+        usable = self.in_service
         if self.run.settings.sweep:
             return usable
         idle = [node for node in usable if node.listed.idle]
-        return (idle if len(idle) >= 2 and most <= SAMPLE else usable)[:most]
+        spare_busy = 2 <= len(idle) < len(usable) and most <= SAMPLE and self._spares_busy_nodes()
+        return (idle if spare_busy else usable)[:most]
+
+    def _spares_busy_nodes(self) -> bool:
+        """A saved run that does not say so took them too, and its replay must keep their findings."""
+        try:
+            return self.run.evidence.observe(SPARES_BUSY_NODES, bool, lambda: True)
+        except Unobservable:
+            return False
 
     def _names(self) -> list[str]:
         return [node.name for node in self.nodes]

@@ -81,7 +81,7 @@ def alike_nodes(cluster: Cluster) -> list[list[Node]]:
     """The workers to test, divided by type: all of them in a sweep, else a few of the commonest type."""
     if len(cluster.workers) < 2:
         raise NotApplicable("there is only one node")
-    types = by_type(cluster.sample(len(cluster.workers)))
+    types = by_type(cluster.platform.in_service)
     commonest = max(types, key=len)
     if len(commonest) < 2:
         raise Unobservable("no two workers of one type are in service")

@@ -198,7 +198,7 @@ def test_nvl72_imex(cluster: Cluster, findings: Findings) -> None:
 def trays_to_test(cluster: Cluster) -> tuple[list[tuple[str, ...]], list[str]]:
     """Groups of two or three nodes within one domain, as a job across racks could hang; and those a sweep misses."""
     domains: dict[tuple[str, str], list[str]] = {}
-    workers = cluster.sample(len(cluster.workers))
+    workers = cluster.platform.in_service
     trays = [node for node in workers if node_groups.reference_model(node) in RACK_MODELS]
     if not trays:
         models = sorted(filter(None, set(map(node_groups.reference_model, workers)))) or [workers[0].gpus[0].name]

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_clustermax.grading.score import acceptance_gaps
 from pytest_clustermax.parsers import slurm as parse
+from pytest_clustermax.platforms.base import SPARES_BUSY_NODES
 from pytest_clustermax.probes.gpu_job import one_gpu_slurm_job
 from pytest_clustermax.slurm.client import Slurm
 from pytest_clustermax.transport.base import Output
@@ -13,6 +14,7 @@ from tests.criteria.slurm.evidence import answers, settings
 from tests.harness import nodes_with, recorded
 
 ID = "slurm.gpu-assignment"
+SPARING = {SPARES_BUSY_NODES: True}
 ONE_GPU = "@@ variables\nCUDA_VISIBLE_DEVICES=0\n@@ devices\n@@ nvidia-smi\nGPU 0: H100 (UUID: GPU-a)\n@@ end\n"
 
 
@@ -23,8 +25,8 @@ def sinfo(*states):
     )
 
 
-def probed(*states, **options):
-    evidence = settings() | answers({Slurm.sinfo_command(None): sinfo(*states)})
+def probed(*states, saved=SPARING, **options):
+    evidence = settings() | answers({Slurm.sinfo_command(None): sinfo(*states)}) | saved
     probes = {(one_gpu_slurm_job, node.name): Output(0, ONE_GPU) for node in parse.nodes(sinfo(*states))}
     return recorded(ID, on="slurm", evidence=evidence, probes=probes, **options)
 
@@ -48,6 +50,10 @@ def test_an_acceptance_sees_a_drained_node_although_the_sweep_passes():
 )
 def test_a_busy_or_sleeping_node_is_taken_only_for_want_of_two_idle_ones(states, taken):
     assert nodes_with("pass", probed(*states)) == taken
+
+
+def test_a_saved_run_that_took_busy_nodes_keeps_them():
+    assert nodes_with("pass", probed("mixed", "idle", "idle", saved={})) == ["gpu01", "gpu02", "gpu03"]
 
 
 def test_a_busy_node_is_waited_for_once():
