@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pkgutil
 import sys
 import tempfile
 from multiprocessing import forkserver
@@ -10,18 +9,8 @@ from unittest import mock
 
 import pytest
 
-from pytest_clustermax import probes, report
-
 _CONTEXT = multiprocessing.get_context("forkserver")
-# Not the suites, the fixtures or other plugins, since pytest must import those itself to rewrite their asserts.
-_CONTEXT.set_forkserver_preload(
-    [__name__]
-    + [
-        module.name
-        for package in (probes, report)
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
-    ]
-)
+_CONTEXT.set_forkserver_preload(["tests.harness.warm_up", __name__])
 
 
 class ForkedPytest:
