@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from dataclasses import asdict
+from io import StringIO
 from pathlib import Path
 
 from benchmarks import real_sized_node
@@ -53,7 +55,7 @@ def grow(report, grown, count):
 def main(counts):
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        with borrowed("slurm") as lab:
+        with borrowed("slurm") as lab, redirect_stdout(StringIO()):
             report = audit(work, lab.config(expect=ORDER), "-m", "inspect", "-q").report
         for count in counts:
             size = grow(report, work / "grown", count)

@@ -66,8 +66,8 @@ def _working_checker(hook: Hook, program: str) -> str:
     also=["health_checks"],
     facts=[SLURM_HOOKS],
     login_facts=FLAVOUR_FACTS,
-    fix="Run `dcgmi health -c` or `dcgmi diag` (on AMD, RDC or amd-smi) from the health program, prolog or epilog, "
-    "and drain the node when it fails.",
+    fix="Run `dcgmi diag`, or read the report of `dcgmi health -c` (on AMD, of RDC or amd-smi), in the health program, "
+    "prolog or epilog, and drain the node on a bad result.",
 )
 def test_dcgm_healthcheck(cluster: Cluster, slurm: Slurm, findings: Findings) -> None:
     """GPU health results reach the scheduler.
