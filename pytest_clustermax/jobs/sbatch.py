@@ -18,6 +18,7 @@ from pytest_clustermax.transport.batch import Batch
 from pytest_clustermax.verdicts import Unobservable
 
 _MARGIN = 60  # between a task's own limit and Slurm's, for the prolog and clean-up
+MAX_LOG_ON_DISK = 256 << 20  # past it, a task is taken to print without end, into a folder that others share
 _TASKS_PER_READ = 6  # so many full logs fit in one command's output
 
 
@@ -72,16 +73,20 @@ class SbatchLauncher:
 
     def _wait(self, job: Job, name: str, folder: str, seconds: float) -> None:
         timeouts = self._run.timeouts
-        poll = f"{slurm_queue.list_command(name)} || exit; echo ===; cat {shlex.quote(folder)}/*.status 2>/dev/null; :"
+        poll = f"""{slurm_queue.list_command(name)} || exit
+            echo ===; cat {shlex.quote(folder)}/*.status 2>/dev/null
+            echo ===; find {shlex.quote(folder)} -name '*.log' -size +{MAX_LOG_ON_DISK >> 10}k 2>/dev/null; :"""
         first: dict[str, float] = {}
         last_contact, patience = 0.0, self._slurm.patience(job.pinned, timeouts.queue)
         for elapsed in ticks(timeouts.queue + seconds + 2 * _MARGIN):
             try:
-                listing, _, statuses = self._slurm.run(poll).text("squeue").partition("===")
+                listing, statuses, overgrown = self._slurm.run(poll).text("squeue").split("===\n", 2)
             except Unobservable:  # the controller or the connection may be restarting
                 if elapsed - last_contact > timeouts.probe:
                     raise
                 continue
+            if overgrown:
+                raise Unobservable(f"the job was ended, because it printed more than {MAX_LOG_ON_DISK >> 20} MiB")
             last_contact, queued = elapsed, slurm_queue.parse_listing(listing)
             if queued is None:
                 return

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_clustermax import cli
 from pytest_clustermax.api import Job
+from pytest_clustermax.jobs import sbatch
 from pytest_clustermax.transport import base
 from pytest_clustermax.verdicts import Unobservable
 from tests.core.test_plugin import LOCAL, write_criteria
@@ -149,6 +150,14 @@ def check_endless_output(lab, config, monkeypatch):
 @pytest.mark.parametrize("config", ["config", "standalone_config"])
 def test_endless_output_from_a_machine_is_cut_off(slurm_lab, config, monkeypatch):
     check_endless_output(slurm_lab, getattr(slurm_lab, config)(), monkeypatch)
+
+
+def test_a_slurm_job_may_not_fill_the_shared_folder(slurm_lab, monkeypatch):
+    monkeypatch.setattr(sbatch, "MAX_LOG_ON_DISK", 1 << 20)
+    job = Job("endless", "while :; do yes | head -c 500000; sleep 0.2; done", ["gpu01"])
+    with live_cluster(slurm_lab.config()) as cluster, pytest.raises(Unobservable, match="more than 1 MiB"):
+        cluster.jobs.run(job)
+    assert slurm_lab.remains() == []
 
 
 def test_endless_output_from_a_pod_is_cut_off(kubernetes_lab, monkeypatch):
