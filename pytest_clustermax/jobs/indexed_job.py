@@ -14,7 +14,8 @@ from pytest_clustermax.jobs.job_kinds import CARRIERS, rank_of
 from pytest_clustermax.jobs.pod_diagnosis import Obstacle
 from pytest_clustermax.jobs.pod_template import PodTemplates, with_device_claim
 from pytest_clustermax.jobs.run import Run
-from pytest_clustermax.jobs.workspace import RUN_LABEL, Workspace, shell_command
+from pytest_clustermax.jobs.run_labels import RUN_LABEL
+from pytest_clustermax.jobs.workspace import Workspace, shell_command
 from pytest_clustermax.kube import dra
 from pytest_clustermax.kube.api import NotAdmitted, NotFound
 from pytest_clustermax.kube.resources import CLAIMS, EVENTS, PODS, SERVICES, Object, Resource, dig, name_of

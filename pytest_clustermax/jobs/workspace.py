@@ -8,11 +8,13 @@ from functools import cached_property
 
 from pytest_clustermax import jobspecs
 from pytest_clustermax.config.kubernetes import Kubernetes
-from pytest_clustermax.interrupts import in_parallel, ticks
+from pytest_clustermax.interrupts import ticks
 from pytest_clustermax.jobs.job import VolumeUnusable
 from pytest_clustermax.jobs.ledger import READ_ONLY, Entry
+from pytest_clustermax.jobs.object_removal import ObjectRemoval
 from pytest_clustermax.jobs.pod_diagnosis import has_ended
 from pytest_clustermax.jobs.run import Run
+from pytest_clustermax.jobs.run_labels import JOB_LABEL, RUN_LABEL, job_selector
 from pytest_clustermax.kube import storage
 from pytest_clustermax.kube.api import Conflict, NotAdmitted, NotFound, OverQuota
 from pytest_clustermax.kube.reader import Kube
@@ -21,22 +23,15 @@ from pytest_clustermax.kube.resources import (
     NAMESPACES,
     PODS,
     STORAGE_CLASSES,
-    VOLUMES,
     Object,
     Resource,
-    condition,
     dig,
-    holds,
     labels_of,
     name_of,
 )
-from pytest_clustermax.verdicts import Forbidden, Inconclusive, NotRun, Unobservable
+from pytest_clustermax.verdicts import Forbidden, NotRun, Unobservable
 
-RUN_LABEL = "pytest-clustermax/run"
-JOB_LABEL = "pytest-clustermax/job"
 _DEFAULT_CLASS = [f"storageclass{beta}.kubernetes.io/is-default-class" for beta in ("", ".beta")]
-_NO_DISCOVERY = "NamespaceDeletionDiscoveryFailure"
-_OWNING_NO_PODS = ("Namespace", "PersistentVolumeClaim", "Pod", "PodGroup", "Service", "VolumeSnapshot")
 _RECOUNT = 3  # seconds for a quota to notice that something has gone
 _ARGUMENT = 30_000  # characters; Linux allows 128 KiB in one argument
 
@@ -63,11 +58,7 @@ class Workspace:
         self._run = run
         self._holders: dict[str, int] = {}
         """The thread that holds each object, by the object's name."""
-        run.ledger.removers |= {
-            "kubernetes-object": self._remove_object,
-            "kubernetes-pods": self._remove_pods,
-            "kubernetes-volume": self._remove_volume,
-        }
+        run.ledger.removers |= ObjectRemoval(run, kube.api).by_kind
 
     @cached_property
     def namespace(self) -> str:
@@ -131,7 +122,7 @@ class Workspace:
 
     def pods(self, name: str) -> list[Object]:
         """The pods that carry `labels(name)`, now."""
-        return self.api.items(PODS.path(self.namespace), labelSelector=self._selector(name))
+        return self.api.items(PODS.path(self.namespace), labelSelector=job_selector(self._run.id, name))
 
     def log(self, pod: Object, limit: int) -> str:
         path = PODS.path(self.namespace, name_of(pod)) + "/log"
@@ -231,73 +222,3 @@ class Workspace:
     def _entry(resource: Resource, namespace: str | None, name: str) -> Entry:
         described = f"{resource.name} {namespace}/{name}" if namespace else f"{resource.name} {name}"
         return Entry("kubernetes-object", described, {"path": resource.path(namespace, name)})
-
-    def _selector(self, name: str) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.labels(name).items())
-
-    def _remove_object(self, entry: Entry) -> None:
-        path = entry.details["path"]
-        item = self.api.find(path)
-        if item is None or labels_of(item).get(RUN_LABEL) != self._run.id:
-            return
-        kind = item.get("kind")
-        volume = self._volume_made_for(item) if kind == "PersistentVolumeClaim" else None
-        policy = "Background" if kind in _OWNING_NO_PODS else "Foreground"
-        with suppress(NotFound):
-            options = {"propagationPolicy": policy, "preconditions": {"uid": item["metadata"]["uid"]}}
-            self.api.call("DELETE", path, options)
-        self._await_removal(path)
-        if volume:
-            self._run.ledger.remove(volume)
-
-    def _volume_made_for(self, claim: Object) -> Entry | None:
-        """The volume that was provisioned for this claim, now in the ledger. Never one that existed before."""
-        name = dig(claim, "spec", "volumeName")
-        with suppress(Forbidden):
-            volume = self.api.find(VOLUMES.path(name=name)) if name else None
-            if (
-                volume
-                and dig(volume, "metadata", "annotations", "pv.kubernetes.io/provisioned-by")
-                and dig(volume, "spec", "claimRef", "uid") == claim["metadata"]["uid"]
-                and volume["metadata"]["creationTimestamp"] >= claim["metadata"]["creationTimestamp"]
-            ):
-                entry = Entry("kubernetes-volume", f"persistentvolume {name}", {"path": VOLUMES.path(name=name)})
-                self._run.ledger.record(entry)
-                return entry
-        return None
-
-    def _remove_volume(self, entry: Entry) -> None:
-        """Its provisioner deletes it, once told not to retain it."""
-        path = entry.details["path"]
-        if dig(self.api.find(path), "spec", "persistentVolumeReclaimPolicy", default="Delete") != "Delete":
-            self.api.call("PATCH", path, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
-        self._await_removal(path)
-
-    def _remove_pods(self, entry: Entry) -> None:
-        namespace, selector = entry.details["namespace"], self._selector(entry.details["name"])
-        deleted: set[str] = set()
-        for _ in ticks(self._run.timeouts.probe, first=0.1):
-            paths = {
-                PODS.path(namespace, name_of(p)) for p in self.api.items(PODS.path(namespace), labelSelector=selector)
-            }
-            if not paths:
-                return
-            # Without grace, because a kubelet that never started the pod will never confirm its end either.
-            outcomes = in_parallel(
-                lambda path: self.api.raw("DELETE", path, {"gracePeriodSeconds": 0}), paths - deleted
-            )
-            for outcome in outcomes.values():
-                if isinstance(outcome, Inconclusive) and not isinstance(outcome, NotFound):
-                    raise outcome
-            deleted |= paths
-        raise Unobservable("deleted, but still terminating")
-
-    def _await_removal(self, path: str) -> None:
-        for _ in ticks(self._run.timeouts.probe, first=0.1, longest=1):
-            item = self.api.find(path)
-            if item is None:
-                return
-            if holds(item, _NO_DISCOVERY) and not holds(item, "NamespaceContentRemaining"):
-                said = condition(item, _NO_DISCOVERY).get("message")
-                raise Unobservable(f"emptied and deleted, but it stays until a broken API answers again: {said}")
-        raise Unobservable("deleted, but still terminating")

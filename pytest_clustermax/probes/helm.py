@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pytest_clustermax import jobspecs
 from pytest_clustermax.cluster import Cluster, observed
-from pytest_clustermax.jobs.workspace import RUN_LABEL
+from pytest_clustermax.jobs.run_labels import RUN_LABEL
 from pytest_clustermax.kube.resources import Resource
 from pytest_clustermax.transport.base import Output
 from pytest_clustermax.transport.local import LocalTransport

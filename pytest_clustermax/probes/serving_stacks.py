@@ -11,7 +11,7 @@ from pytest_clustermax.interrupts import ticks
 from pytest_clustermax.jobs import pod_diagnosis as diagnosis
 from pytest_clustermax.jobs import progress
 from pytest_clustermax.jobs.job import Job
-from pytest_clustermax.jobs.workspace import JOB_LABEL
+from pytest_clustermax.jobs.run_labels import JOB_LABEL
 from pytest_clustermax.kube.rdma import rdma_resources
 from pytest_clustermax.kube.resources import PODS, Object, dig, holds, name_of
 from pytest_clustermax.parsers import manifests

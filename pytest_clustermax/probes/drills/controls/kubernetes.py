@@ -8,7 +8,7 @@ from pytest_clustermax.cluster import Cluster
 from pytest_clustermax.jobs import cordon
 from pytest_clustermax.jobs.job import Job, JobRefused
 from pytest_clustermax.jobs.ledger import Entry
-from pytest_clustermax.jobs.workspace import RUN_LABEL
+from pytest_clustermax.jobs.run_labels import RUN_LABEL
 from pytest_clustermax.kube import nodes as node_objects
 from pytest_clustermax.kube.resources import NODES, PODS, Object, dig, labels_of, name_of
 from pytest_clustermax.probes.drills.controls.base import Controls, Standing
